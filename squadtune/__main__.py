@@ -1,0 +1,3 @@
+from squadtune.cli import main
+
+main()

@@ -1,0 +1,31 @@
+"""The points of a learning curve, as training makes them and the study keeps them."""
+
+import statistics
+from collections.abc import Sequence
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Evaluation(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    step: int
+    epoch: float
+    clock: float  # Seconds since 1970.
+    dev: dict[str, float]  # Scores and loss of the weights that would be saved.
+    threshold: float | None  # None: the model never abstains.
+    train_loss: float
+    examples_per_second: float | None  # None: a resumed trial had only to evaluate.
+    rung: int | None = None
+    rung_score: float | None = None
+
+
+def throughput(curve: Sequence[Evaluation]) -> float | None:
+    """The median speed of training, which one-off compiling does not drag down."""
+    speeds = [point.examples_per_second for point in curve if point.examples_per_second]
+    return statistics.median(speeds) if speeds else None
+
+
+def best_of(curve: Sequence[Evaluation]) -> Evaluation | None:
+    """The evaluation whose weights are kept: the earliest with the highest F1."""
+    return max(curve, key=lambda point: point.dev["f1"], default=None)

@@ -1,0 +1,92 @@
+"""Batches gathered on the device, from a split that is already there.
+
+B batch, T tokens, D vector size, E encoder width.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from squadtune.data.lexicon import Encoded
+from squadtune.data.windows import Windows
+
+# Each shape needs its own CUDA graph, and tensor cores like multiples of 16.
+_CUDA_WIDTH_MULTIPLE = 16
+
+
+class Text(NamedTuple):
+    """Padded on the right. A model that reads the encoder's pieces gets only `ids` and `mask`."""
+
+    ids: Tensor  # [B, T]: pieces, or the words' places in the learned vocabulary
+    mask: Tensor  # [B, T]: true for tokens, false for padding
+    vectors: Tensor  # [B, T, D]
+    characters: Tensor  # [B, T, 16]
+    features: Tensor  # [B, T, E] from a frozen encoder
+
+
+class Batch(NamedTuple):
+    context: Text  # Position 0 stands for "no answer here".
+    question: Text
+
+
+class Segments:
+    """The question side or the context side of every window."""
+
+    def __init__(self, first: np.ndarray, length: np.ndarray, lead: int, device: torch.device) -> None:
+        self.first, self.length, self.lead = first, length, lead
+        self.on_device = torch.tensor(np.stack([first, length], axis=1), device=device)
+
+    def places(self, rows: np.ndarray, index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each position's place among the split's tokens, whether it holds a token, and the model's mask."""
+        multiple = _CUDA_WIDTH_MULTIPLE if index.is_cuda else 1
+        width = -(-max(int(self.length[rows].max()) + self.lead, 1) // multiple) * multiple
+        position = torch.arange(-self.lead, width - self.lead, device=index.device)
+        first, length = self.on_device[index].split(1, dim=1)
+        # Even an empty question keeps one position, so that attention has somewhere to fall.
+        mask = position < length.clamp(min=1 - self.lead)
+        return first + position, (position >= 0) & (position < length), mask
+
+
+class Batches:
+    def __init__(self, split: Encoded, windows: Windows, device: torch.device) -> None:
+        self.split, self.windows, self.device = split, windows, device
+        self.sides = (
+            Segments(windows.context_first, windows.context_length, 1, device),
+            Segments(windows.question_first, windows.question_length, 0, device),
+        )
+        self.spans = torch.tensor(windows.span, device=device)
+        # The extra token lets a split of empty texts be indexed too.
+        self._ids = torch.tensor(np.append(split.tokens.ids, 0), dtype=torch.int32, device=device)
+        self.words = [torch.tensor(table, device=device) for table in split.words or () if table is not None]
+        self._nothing = torch.empty(0, device=device)
+
+    def index(self, rows: np.ndarray) -> Tensor:
+        index = torch.from_numpy(rows)
+        # From pinned memory the copy does not wait for the GPU's queue to drain.
+        return index.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else index
+
+    def tokens(self, side: Segments, rows: np.ndarray, index: Tensor) -> tuple[Tensor, Tensor]:
+        places, filled, mask = side.places(rows, index)
+        return self._ids[places * filled].long() * filled, mask
+
+    def text(self, side: Segments, rows: np.ndarray, index: Tensor) -> Text:
+        ids, mask = self.tokens(side, rows, index)
+        if not self.words:
+            return Text(ids, mask, self._nothing, self._nothing, self._nothing)
+        vectors, learned, characters = (table[ids] for table in self.words[:3])
+        return Text(learned, mask, vectors, characters, self._nothing)
+
+    def gather(self, rows: np.ndarray) -> tuple[Batch, Tensor]:
+        """The batch of these windows, and their spans [B, 2]."""
+        index = self.index(rows)
+        return Batch(*(self.text(side, rows, index) for side in self.sides)), self.spans[index]
+
+    def warm_up(self) -> Iterator[None]:
+        """Does any slow work that later batches can reuse, yielding between parts of it."""
+        yield from ()
+
+    def release(self) -> None:
+        """Gives back whatever memory can be done without."""

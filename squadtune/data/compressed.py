@@ -1,0 +1,44 @@
+"""Opening a file that may be compressed, by its suffix."""
+
+import bz2
+import gzip
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from squadtune.errors import UserError, first_line
+
+
+def _open_zip(path: Path, member: str | None = None) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
+        if member is None and len(names) != 1:
+            raise UserError(f"{path} holds {len(names)} files ({', '.join(names[:5])}). Unzip it and name one.")
+        return archive.open(member or names[0])
+
+
+_OPENERS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+
+def inner_suffix(path: Path) -> str:
+    """The suffix that names the format: .json for dev.json.gz."""
+    return (path.with_suffix("") if path.suffix.lower() in (*_OPENERS, ".zip") else path).suffix.lower()
+
+
+@contextmanager
+def open_bytes(path: Path, member: str | None = None) -> Iterator[IO[bytes]]:
+    suffix = path.suffix.lower()
+    try:
+        opener = _OPENERS.get(suffix, lambda plain: plain.open("rb"))
+        with _open_zip(path, member) if suffix == ".zip" else opener(path) as file:
+            yield file
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise UserError(f"{path} is damaged or cut short ({first_line(error)}). Fetch or save it again.") from None

@@ -1,0 +1,151 @@
+"""A pretrained transformer as plain data, so that it can travel to workers and into a model folder."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+
+from squadtune.data import demo
+from squadtune.data.hub import fetch_model
+from squadtune.errors import UserError, first_line
+from squadtune.presets import DEMO_ENCODER
+
+# Entries of a config that can make transformers fetch and run someone's code.
+_CODE_HOOKS = ("_", "auto_map", "attn_implementation", "experts_implementation", "quantization_config", "custom_")
+
+
+class PairLayout(NamedTuple):
+    """The special tokens around a question and a context, and the token type of each."""
+
+    before: list[int]
+    between: list[int]
+    after: list[int]
+    question_type: int
+    context_type: int
+
+    @property
+    def specials(self) -> int:
+        return len(self.before) + len(self.between) + len(self.after)
+
+
+def _transformers() -> Any:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
+def _config(values: dict[str, Any]) -> Any:
+    safe = {name: value for name, value in values.items() if not name.startswith(_CODE_HOOKS)}
+    return _transformers().AutoConfig.for_model(**safe)
+
+
+def _without_pooler(network: Any) -> Any:
+    if getattr(network, "pooler", None) is not None:
+        network.pooler = None
+    return network
+
+
+@dataclass(frozen=True)
+class Encoder:
+    config: dict[str, Any]
+    tokenizer_json: str
+    max_length: int
+    weights: dict[str, np.ndarray] = field(repr=False)  # Empty when a trained model's weights will replace them.
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        tokenizer = Tokenizer.from_str(self.tokenizer_json)
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        tokenizer.encode_special_tokens = True  # "[SEP]" in a user's text is text.
+        return tokenizer
+
+    @cached_property
+    def layout(self) -> PairLayout:
+        pair = self.tokenizer.encode("a", "b")
+        question, context = ([at for at, owner in enumerate(pair.sequence_ids) if owner == side] for side in (0, 1))
+        specials = pair.ids[: question[0]], pair.ids[question[-1] + 1 : context[0]], pair.ids[context[-1] + 1 :]
+        return PairLayout(*specials, pair.type_ids[question[0]], pair.type_ids[context[0]])
+
+    @cached_property
+    def width(self) -> int:
+        return _config(self.config).hidden_size
+
+    @cached_property
+    def fingerprint(self) -> str:
+        hashed = hashlib.sha256()
+        for name in sorted(self.weights):
+            hashed.update(self.weights[name].data)
+        return hashed.hexdigest()[:24]
+
+    def network(self, dropout: float = 0.0) -> Any:
+        """A fresh copy, with every dropout rate of its config set to `dropout`."""
+        rates = {name: dropout for name, value in self.config.items() if "dropout" in name and type(value) is float}
+        auto = _transformers().AutoModel
+        network = _without_pooler(auto.from_config(_config(self.config | rates), dtype=torch.float32))
+        if self.weights:
+            network.load_state_dict({name: torch.tensor(array) for name, array in self.weights.items()})
+        return network
+
+
+def _as_data(network: Any, tokenizer: Tokenizer, max_length: int) -> Encoder:
+    config = json.loads(network.config.to_json_string(use_diff=False))
+    config = {name: value for name, value in config.items() if not name.startswith(_CODE_HOOKS)}
+    weights = {name: tensor.contiguous().numpy() for name, tensor in _without_pooler(network).state_dict().items()}
+    return Encoder(config, tokenizer.to_str(), max_length, weights)
+
+
+def _demo_encoder() -> Encoder:
+    """A tiny BERT with random weights, so that the transformer presets run with no download."""
+    letters = [prefix + letter for prefix in ("", "##") for letter in "abcdefghijklmnopqrstuvwxyz0123456789"]
+    pieces = dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", *letters, *demo.vocabulary()])
+    tokenizer = Tokenizer(models.WordPiece({piece: at for at, piece in enumerate(pieces)}, unk_token="[UNK]"))
+    tokenizer.normalizer = normalizers.BertNormalizer()
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = _config({"model_type": "bert", "vocab_size": len(pieces), **sizes})
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        return _as_data(_transformers().AutoModel.from_config(config), tokenizer, config.max_position_embeddings)
+
+
+def _load(name: str, auto_class: str, **options: Any) -> tuple[Any, Encoder, set[str]]:
+    folder, transformers = fetch_model(name), _transformers()
+    try:
+        config = _config(json.loads(Path(folder, "config.json").read_bytes()))
+        options |= {"config": config, "dtype": torch.float32, "output_loading_info": True, "trust_remote_code": False}
+        model, loading = getattr(transformers, auto_class).from_pretrained(folder, **options)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, config=config, trust_remote_code=False)
+        length = min(tokenizer.model_max_length, config.max_position_embeddings)
+        encoder = _as_data(model.base_model, tokenizer.backend_tokenizer, length)
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        raise UserError(
+            f"Cannot use {name}: {first_line(error)}\n"
+            "It must be a model that transformers itself implements, with its weights and a fast tokenizer."
+        ) from None
+    if encoder.tokenizer.get_vocab_size() <= len(tokenizer.all_special_ids):
+        raise UserError(f"{name} has no tokenizer files. Save the tokenizer into the same folder.")
+    if not encoder.layout.before:
+        raise UserError(f"{name} puts no [CLS]-like token first. Use an encoder such as BERT or RoBERTa.")
+    return model, encoder, set(loading["missing_keys"])
+
+
+def load_encoder(name: str) -> Encoder:
+    return _demo_encoder() if name == DEMO_ENCODER else _load(name, "AutoModel")[1]
+
+
+def load_finetuned(name: str) -> tuple[Encoder, dict[str, torch.Tensor]]:
+    """The encoder and the span head's weights of a Hugging Face question-answering model."""
+    model, encoder, missing = _load(name, "AutoModelForQuestionAnswering", use_safetensors=True)
+    if missing or not isinstance(getattr(model, "qa_outputs", None), torch.nn.Linear):
+        raise UserError(f"{name} has no trained span head. Train one: squadtune train bert-cased --set encoder={name}")
+    return encoder, model.qa_outputs.state_dict()

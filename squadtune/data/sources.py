@@ -1,0 +1,81 @@
+"""Which data a run uses, and fetching it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from squadtune.data import demo
+from squadtune.data.cache import digest
+from squadtune.data.examples import Examples
+from squadtune.data.hub import fetch_file
+from squadtune.data.reading import read_examples
+from squadtune.data.vectors import convert_vectors
+from squadtune.errors import UserError
+from squadtune.terminal import say
+
+_ON_THE_HUB = {"squad": ("rajpurkar/squad", "plain_text"), "squad2": ("rajpurkar/squad_v2", "squad_v2")}
+_TITLES = {"squad": "SQuAD 1.1", "squad2": "SQuAD 2.0", "demo": "demo", "demo2": "demo2"}
+_GLOVE_SIZES = (50, 100, 200, 300)
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str | None = None  # None: the user's own files.
+    train_file: Path | None = None
+    dev_file: Path | None = None
+    vectors: str | None = None  # A file, "none", or None for the default.
+    limit: int | None = None
+
+    @property
+    def is_demo(self) -> bool:
+        return self.name in ("demo", "demo2")
+
+    @property
+    def title(self) -> str:
+        files = (path.name for path in (self.train_file, self.dev_file) if path)
+        title = _TITLES[self.name] if self.name else " and ".join(files)
+        title += " (generated data: scores say nothing about SQuAD)" if self.is_demo else ""
+        return title + (f", at most {self.limit:,} questions a split" if self.limit else "")
+
+    @property
+    def _vector_choice(self) -> str | None:
+        return self.vectors or ("none" if self.is_demo else None)
+
+    @property
+    def vectors_title(self) -> str:
+        choice = self._vector_choice
+        return "GloVe 6B" if choice is None else "learned" if choice == "none" else Path(choice).name
+
+    @cached_property
+    def splits(self) -> tuple[Examples, Examples]:
+        """Train and dev."""
+        train, dev = demo.generate(self.name == "demo2") if self.is_demo else map(read_examples, self._files())
+        train, dev = train.sample(self.limit), dev.sample(self.limit)
+        repaired, skipped = train.label_counts["repaired"], train.label_counts["skipped"]
+        if skipped == len(train):
+            raise UserError("No training answer occurs in its context. Answers must be copied from the context.")
+        if repaired or skipped:
+            say(f"Training labels: {repaired:,} offsets repaired; {skipped:,} left out, as the context lacks the answer.")
+        return train, dev
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(*(split.fingerprint for split in self.splits))
+
+    def _files(self) -> list[Path]:
+        if self.name is None:
+            return [path for path in (self.train_file, self.dev_file) if path]
+        repository, folder = _ON_THE_HUB[self.name]
+        remedy = "To use files that you already have, pass --train FILE --dev FILE."
+        names = (f"{folder}/{split}-00000-of-00001.parquet" for split in ("train", "validation"))
+        return [fetch_file(repository, "dataset", name, remedy) for name in names]
+
+    def converted_vectors(self, size: int) -> Path | None:
+        """The Arrow file of the word vectors. `size` picks among GloVe's; a user's file has its own."""
+        if self._vector_choice is not None:
+            return None if self._vector_choice == "none" else convert_vectors(Path(self._vector_choice))
+        if size not in _GLOVE_SIZES:
+            raise UserError(f"GloVe has no vector_size={size}. Use one of {_GLOVE_SIZES}, or --vectors FILE|none.")
+        remedy = "Pass --vectors FILE to use vectors that you already have, or --vectors none to learn them."
+        archive = fetch_file("stanfordnlp/glove", "model", "glove.6B.zip", remedy)
+        return convert_vectors(archive, f"glove.6B.{size}d.txt")

@@ -1,0 +1,1 @@
+"""The self-contained model folder: making it, and answering from it."""

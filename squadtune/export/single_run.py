@@ -1,0 +1,70 @@
+"""`squadtune train`: one run in this process, ending in a model folder."""
+
+import shutil
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pyarrow import fs
+from pydantic import TypeAdapter
+
+from squadtune.curves import Evaluation, best_of, throughput
+from squadtune.data.cache import digest
+from squadtune.data.corpus import prepare
+from squadtune.data.sources import Source
+from squadtune.errors import SweepError, UserError
+from squadtune.export.folder import Manifest, write_model
+from squadtune.files import appearing_whole
+from squadtune.settings import Settings
+from squadtune.storage import TrialFolder
+from squadtune.terminal import progress_bar, say
+from squadtune.training.devices import open_device
+from squadtune.training.run import Run
+from squadtune.training.workbench import Workbench
+
+_CURVE = TypeAdapter(list[Evaluation])
+
+
+def _train(bench: Workbench, settings: Settings, folder: TrialFolder, record: Path) -> list[Evaluation]:
+    run = Run(bench, settings, folder, _CURVE.validate_json(record.read_bytes()) if record.exists() else [])
+    if run.step:
+        say(f"Continuing from the checkpoint at epoch {run.epoch:.3g}.")
+    with progress_bar() as bar:
+        task = bar.add_task("Training", total=run.schedule.steps)
+        for point in run.work():
+            bar.update(task, completed=run.step, description=f"Epoch {run.epoch:.2f} of {settings.epochs:g}")
+            if point:
+                with appearing_whole(record) as draft:
+                    draft.write_bytes(_CURVE.dump_json(run.curve))
+                losses = f"train loss {point.train_loss:.3f}, dev loss {point.dev['loss']:.3f}"
+                say(f"Epoch {point.epoch:.3g}: {losses}, F1 {point.dev['f1']:.2f}, EM {point.dev['exact']:.2f}")
+    return run.curve
+
+
+def train(settings: Settings, source: Source, device: str, results: Path) -> dict[str, Any]:
+    """An interrupted run continues when the same one is started again. A finished one is never overwritten."""
+    bench = Workbench(partial(prepare, source), open_device(device), None)
+    lexicon, models = bench.corpus(settings).lexicon, results / "models"
+    unfinished = models / f"unfinished-{digest(settings.flat(), source.fingerprint, lexicon.fingerprint)}"
+    unfinished.mkdir(parents=True, exist_ok=True)
+    folder = TrialFolder(fs.LocalFileSystem(), str(unfinished.resolve() / "trial"))
+    try:
+        with FileLock(unfinished / "lock", timeout=0):
+            curve = _train(bench, settings, folder, unfinished / "curve.json")
+    except Timeout:
+        raise UserError("The same run is going on in another process. Wait for it, or change the seed.") from None
+    except FloatingPointError as error:
+        shutil.rmtree(unfinished)
+        raise SweepError(f"Training diverged: {error}. Try a lower lr.") from None
+    best = best_of(curve)
+    if best is None or (weights := folder.weights(best.step)) is None:
+        raise SweepError(f"The best weights in {unfinished} are damaged. Delete that folder and train again.")
+    stem = settings.preset + ("-demo" if source.is_demo else "")
+    with FileLock(models / ".lock"):
+        target = next(path for number in count(1) if not (path := models / f"{stem}-{number}").exists())
+        write_model(target, Manifest(settings=settings, builder=None, data=source.title, evaluation=best), lexicon, weights)
+    shutil.rmtree(unfinished)
+    summary = {"epoch": best.epoch, "examples_per_second": throughput(curve), "data": source.title, "model": str(target)}
+    return best.dev | summary | {"curve": _CURVE.dump_python(curve)}

@@ -1,0 +1,61 @@
+"""SQuAD's official exact match and F1, and the scores for questions that may have no answer."""
+
+import re
+import string
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+
+
+@lru_cache(maxsize=1 << 17)
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(_ARTICLES.sub(" ", text.lower().translate(_PUNCTUATION)).split())
+
+
+def _f1(predicted: tuple[str, ...], gold: tuple[str, ...]) -> float:
+    if predicted == gold:
+        return 1.0
+    return 2 * (Counter(predicted) & Counter(gold)).total() / (len(predicted) + len(gold))
+
+
+def question_scores(references: Sequence[Sequence[str]], predictions: Sequence[str | None]) -> np.ndarray:
+    """Exact match and F1 of each question, [N, 2]. "" abstains; None is a missing prediction, which is wrong."""
+    scores = np.zeros((len(references), 2))
+    for row, answers, prediction in zip(scores, references, predictions, strict=True):
+        if prediction is not None:
+            predicted = _words(prediction)
+            golds = {words for words in map(_words, answers) if words} or {()}
+            row[:] = predicted in golds, max(_f1(predicted, gold) for gold in golds)
+    return scores
+
+
+def score(references: Sequence[Sequence[str]], predictions: Sequence[str | None]) -> dict[str, float]:
+    """The official script's keys, in percent, with AvNA and the recall on unanswerable questions."""
+    scores = 100 * question_scores(references, predictions)
+    answerable = np.array([len(answers) > 0 for answers in references])
+    abstained = np.array([prediction == "" for prediction in predictions])
+    answered = np.array([bool(prediction) for prediction in predictions])
+    summary: dict[str, float] = {}
+    for prefix, chosen in (("", scores), ("HasAns_", scores[answerable]), ("NoAns_", scores[~answerable])):
+        if len(chosen):
+            exact, f1 = chosen.mean(axis=0).tolist()
+            summary |= {f"{prefix}exact": exact, f"{prefix}f1": f1, f"{prefix}total": len(chosen)}
+    summary["AvNA"] = 100 * float(np.where(answerable, answered, abstained).mean())
+    if not answerable.all():
+        summary["NoAns_recall"] = 100 * float(abstained[~answerable].mean())
+    return summary
+
+
+def best_threshold(references: Sequence[Sequence[str]], spans: Sequence[str], doubts: np.ndarray) -> float:
+    """The threshold that gives the best F1 when the model abstains wherever its doubt exceeds it."""
+    gains = (question_scores(references, spans) - question_scores(references, [""] * len(spans)))[:, 1]
+    levels, level_of = np.unique(doubts, return_inverse=True)
+    totals = np.concatenate([[0], np.bincount(level_of, gains).cumsum()])
+    # Half way between neighbours, so that rounding in another batch or on another device flips nothing.
+    cuts = np.concatenate([[levels[0] - 1], (levels[:-1] + levels[1:]) / 2, [levels[-1] + 1]])
+    return float(cuts[totals.argmax()])

@@ -1,0 +1,1 @@
+"""The parts of the models, and the readers made from them."""

@@ -1,0 +1,95 @@
+"""Layers that mix the question into the context. Each says its output `width`.
+
+c [B, T, D] context states, q [B, Q, D] question states, and their masks [B, T] and [B, Q].
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from squadtune.models.layers import IMPOSSIBLE, Dropout, masked_softmax
+from squadtune.models.recurrent import BiRNN
+from squadtune.settings import Settings
+
+
+class DotAttention(nn.Module):
+    def __init__(self, width: int, settings: Settings) -> None:
+        super().__init__()
+        self.width = 2 * width
+
+    def forward(self, c: Tensor, q: Tensor, c_mask: Tensor, q_mask: Tensor) -> Tensor:
+        a = masked_softmax(c @ q.mT, q_mask[:, None]) @ q
+        return torch.cat([c, a], dim=-1)
+
+
+class BidafAttention(nn.Module):
+    """Phillips's form: one question-to-context vector, from each context word's best match."""
+
+    def __init__(self, width: int, settings: Settings) -> None:
+        super().__init__()
+        self.similarity = nn.Parameter(torch.randn(3, width) * width**-0.5)
+        self.width = 4 * width
+
+    def forward(self, c: Tensor, q: Tensor, c_mask: Tensor, q_mask: Tensor) -> Tensor:
+        w_c, w_q, w_cq = self.similarity.to(c.dtype)
+        s = ((c * w_cq) @ q.mT).float() + (c * w_c).sum(-1)[:, :, None] + (q * w_q).sum(-1)[:, None]
+        s = s.masked_fill(~q_mask[:, None], IMPOSSIBLE)
+        rows = s.softmax(2).to(c.dtype)
+        a = rows @ q
+        return torch.cat([c, a, c * a, c * self.question_to_context(s, rows, c, c_mask)], dim=-1)
+
+    def question_to_context(self, s: Tensor, rows: Tensor, c: Tensor, c_mask: Tensor) -> Tensor:
+        return masked_softmax(s.amax(2), c_mask).to(c.dtype)[:, None] @ c
+
+
+class BidafColumnsAttention(BidafAttention):
+    """Sido's form: a vector for each context word, (row softmax)(column softmax)ᵀ c."""
+
+    def question_to_context(self, s: Tensor, rows: Tensor, c: Tensor, c_mask: Tensor) -> Tensor:
+        columns = masked_softmax(s, c_mask[:, :, None], dim=1).to(c.dtype)
+        return rows @ (columns.mT @ c)
+
+
+class Coattention(nn.Module):
+    """The dynamic coattention network's. The sentinels let a word attend to nothing."""
+
+    def __init__(self, width: int, settings: Settings) -> None:
+        super().__init__()
+        self.project = nn.Linear(width, width)
+        self.sentinels = nn.Parameter(torch.randn(2, width) * width**-0.5)
+        self.fuse = BiRNN(settings.cell, 2 * width, 2 * width)
+        self.width = self.fuse.width
+
+    def forward(self, c: Tensor, q: Tensor, c_mask: Tensor, q_mask: Tensor) -> Tensor:
+        c_sentinel, q_sentinel = self.sentinels.to(c.dtype)[:, None, None].expand(-1, len(c), -1, -1)
+        c, q = torch.cat([c_sentinel, c], dim=1), torch.cat([q_sentinel, self.project(q).tanh()], dim=1)
+        c_seen, q_seen = (nn.functional.pad(mask, (1, 0), value=True) for mask in (c_mask, q_mask))
+        affinity = c @ q.mT
+        alpha = masked_softmax(affinity, q_seen[:, None])[:, 1:]
+        b = masked_softmax(affinity, c_seen[:, :, None], dim=1).mT @ c
+        return self.fuse(torch.cat([alpha @ b, alpha @ q], dim=-1), c_mask)
+
+
+ATTENTIONS: dict[str, Callable[[int, Settings], nn.Module]] = {
+    "dot": DotAttention,
+    "bidaf": BidafAttention,
+    "bidaf-columns": BidafColumnsAttention,
+    "coattention": Coattention,
+}
+
+
+class SelfAttention(nn.Module):
+    """Each context word reads the others, and what it finds is added to its state."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.dropout, self.query, self.merge = Dropout(), nn.Linear(width, width, bias=False), nn.Linear(3 * width, width)
+
+    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
+        x = self.dropout(states)
+        scores = (self.query(x) @ x.mT).float() * x.shape[-1] ** -0.5
+        # A word matches itself best and learns nothing by it, unless it is alone.
+        scores = scores + IMPOSSIBLE / 2 * torch.eye(x.shape[1], device=x.device)
+        found = masked_softmax(scores, mask[:, None]).to(x.dtype) @ x
+        return states + self.merge(torch.cat([x, found, x * found], dim=-1)).relu()

@@ -1,0 +1,40 @@
+"""Small pieces that the other parts share."""
+
+import torch
+from torch import Tensor, nn
+
+# Finite, so that sums and products of masked scores stay finite too.
+IMPOSSIBLE = -1e9
+
+
+def masked_softmax(scores: Tensor, mask: Tensor, dim: int = -1) -> Tensor:
+    return scores.float().masked_fill(~mask, IMPOSSIBLE).softmax(dim).to(scores.dtype)
+
+
+def masked_log_softmax(scores: Tensor, mask: Tensor) -> Tensor:
+    return scores.float().masked_fill(~mask, IMPOSSIBLE).log_softmax(-1)
+
+
+class Dropout(nn.Module):
+    """Dropout at the trial's rate. The rate is a tensor, so one CUDA graph serves every trial."""
+
+    rate: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("rate", torch.zeros(()), persistent=False)
+
+    def set_dropout(self, rate: float) -> None:
+        self.rate.fill_(rate)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training:
+            return x
+        kept = torch.rand(x.shape, device=x.device) >= self.rate
+        return (x * kept / (1 - self.rate)).to(x.dtype)
+
+
+def set_dropout(model: nn.Module, rate: float) -> None:
+    for module in model.modules():
+        if callable(setter := getattr(module, "set_dropout", None)):
+            setter(rate)

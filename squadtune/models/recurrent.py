@@ -1,0 +1,97 @@
+"""Recurrent layers that ignore padding without packing, which is slow on every device.
+
+B batch, T tokens, D input width, H hidden units.
+"""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from squadtune.errors import first_line
+from squadtune.terminal import say
+
+CELLS: dict[str, Any] = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}
+_KERNEL_TOLERANCE = 0.05
+
+
+def run_cell(cell: nn.Module, x: Tensor, initial: Tensor | None = None) -> Tensor:
+    # Autocast would run cuDNN in float16, whose small gradients vanish without loss scaling.
+    with torch.autocast(x.device.type, enabled=False):
+        return cell(x.float(), initial)[0]
+
+
+class BiRNN(nn.Module):
+    """What a bidirectional layer computes on packed sequences: [B, T, D] to [B, T, 2H], zero in the padding."""
+
+    def __init__(self, cell: str, width: int, hidden: int) -> None:
+        super().__init__()
+        self.onward, self.reverse = (CELLS[cell](width, hidden, batch_first=True) for _ in range(2))
+        self.cell, self.hidden, self.width = cell, hidden, 2 * hidden
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        if self.cell == "lstm" and x.is_cuda and kernel_suits(self.hidden, x.device):
+            return self.with_kernel(x, mask, torch.bfloat16)
+        return self.unpacked(x, mask)
+
+    def unpacked(self, x: Tensor, mask: Tensor) -> Tensor:
+        """Each row is reversed within its own length, so both directions meet the padding last."""
+        batch, steps = mask.shape
+        position = torch.arange(steps, device=x.device)
+        mirrored = torch.where(mask, mask.sum(1, keepdim=True) - 1 - position, position)
+        order = (mirrored + steps * torch.arange(batch, device=x.device)[:, None]).flatten()
+
+        def mirror(sequences: Tensor) -> Tensor:
+            return sequences.flatten(0, 1).index_select(0, order).view(batch, steps, -1)
+
+        states = run_cell(self.onward, x), mirror(run_cell(self.reverse, mirror(x)))
+        return torch.cat(states, dim=-1) * mask[..., None]
+
+    def with_kernel(self, x: Tensor, mask: Tensor, dtype: torch.dtype) -> Tensor:
+        from squadtune.models.lstm_kernel import Recurrence
+
+        cells = self.onward, self.reverse
+        projection = torch.cat([cell.weight_ih_l0 for cell in cells]).to(dtype)
+        bias = torch.cat([cell.bias_ih_l0 + cell.bias_hh_l0 for cell in cells]).to(dtype)
+        recurrent = torch.stack([cell.weight_hh_l0 for cell in cells]).to(dtype)
+        inputs = nn.functional.linear(x.to(dtype), projection, bias)
+        return Recurrence.apply(inputs.contiguous(), recurrent, mask.sum(1, dtype=torch.int32))
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether this is an NVIDIA card of the Ampere generation or later."""
+    return device.type == "cuda" and torch.version.hip is None and torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+def _kernel_error(hidden: int, device: torch.device) -> float:
+    """The kernel's largest relative error in states and gradients on a small batch."""
+    with torch.random.fork_rng(devices=[]), torch.enable_grad(), torch.autocast(device.type, enabled=False):
+        layer, x = BiRNN("lstm", 16, hidden).to(device), torch.randn(20, 8, 16).to(device)
+        mask = (torch.arange(8) <= torch.arange(20)[:, None] % 8).to(device)
+        ours, plain = (
+            [states, *torch.autograd.grad(states.float().square().sum(), list(layer.parameters()))]
+            for states in (layer.with_kernel(x, mask, torch.bfloat16), layer.unpacked(x, mask))
+        )
+        return torch.stack([(a - b).norm() / b.norm() for a, b in zip(ours, plain, strict=True)]).max().item()
+
+
+@cache
+def kernel_suits(hidden: int, device: torch.device) -> bool:
+    """Whether the Triton kernel builds, fits and agrees with the plain path on this card. Tried once a process."""
+    if not has_bfloat16(device):
+        return False
+    try:
+        from squadtune.models.lstm_kernel import MAX_HIDDEN, rows_a_launch
+
+        if hidden > MAX_HIDDEN or not rows_a_launch(hidden, torch.cuda.get_device_properties(device).multi_processor_count):
+            return False
+        if (error := _kernel_error(hidden, device)) < _KERNEL_TOLERANCE:
+            return True
+        reason = f"its results are off by {error:.0%}"
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as failure:  # No Triton, no C compiler or too little shared memory, each with its own type.
+        reason = first_line(failure)
+    say(f"Using cuDNN's slower LSTM, since the Triton one cannot run here: {reason}")
+    return False

@@ -1,0 +1,57 @@
+"""The models that fine-tune a pretrained encoder on the question and the context together.
+
+B batch, T context positions, L the length of the joined sequence, E encoder width.
+"""
+
+import inspect
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from squadtune.data.batches import Batch
+from squadtune.data.encoders import Encoder
+from squadtune.models.heads import Logits
+from squadtune.settings import Settings
+
+
+class TransformerReader(nn.Module):
+    def __init__(self, settings: Settings, encoder: Encoder, head: Callable[..., nn.Module]) -> None:
+        super().__init__()
+        self.encoder, self.head = encoder.network(settings.dropout), head(encoder.width, encoder.width, settings)
+        self.layout, self.window = encoder.layout, settings.window
+        self.padding = encoder.config.get("pad_token_id") or 0
+        takes_types = "token_type_ids" in inspect.signature(self.encoder.forward).parameters
+        self.typed = takes_types and self.layout.question_type != self.layout.context_type
+        specials = self.layout.before + self.layout.between + self.layout.after
+        self.register_buffer("specials", torch.tensor(specials), persistent=False)
+
+    def set_dropout(self, rate: float) -> None:
+        for module in self.encoder.modules():
+            if isinstance(module, nn.Dropout):
+                module.p = rate
+
+    def forward(self, batch: Batch) -> Logits:
+        inputs, context_begins = self.join(batch)
+        states = self.encoder(**inputs).last_hidden_state
+        # The first token, [CLS], takes position 0: "no answer here".
+        position = torch.arange(batch.context.mask.shape[1], device=states.device)
+        places = (context_begins + position - 1) * (batch.context.mask & (position > 0))
+        m = states.gather(1, places[..., None].expand(-1, -1, states.shape[-1]))
+        return self.head(m, m, batch.context.mask)
+
+    def join(self, batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
+        """The encoder's inputs [B, L], and where each context begins in them [B, 1]."""
+        context, question, layout = batch.context, batch.question, self.layout
+        sizes = [len(layout.before), len(layout.between), len(layout.after)]
+        before, between, after = self.get_buffer("specials").expand(len(context.ids), -1).split(sizes, dim=1)
+        ids = torch.cat([before, question.ids, between, context.ids[:, 1:], after], dim=1)
+        real = torch.cat([before >= 0, question.mask, between >= 0, context.mask[:, 1:], after >= 0], dim=1)
+        order = (~real).argsort(dim=1, stable=True)[:, : self.window]
+        real = real.gather(1, order)
+        inputs = {"input_ids": ids.gather(1, order).masked_fill(~real, self.padding), "attention_mask": real.long()}
+        context_begins = sizes[0] + question.mask.sum(1, keepdim=True) + sizes[1]
+        if self.typed:
+            in_context = torch.arange(real.shape[1], device=real.device) >= context_begins
+            inputs["token_type_ids"] = torch.where(in_context, layout.context_type, layout.question_type)
+        return inputs, context_begins

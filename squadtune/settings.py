@@ -1,0 +1,101 @@
+"""Everything that decides what a trial computes."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, TypeAdapter, ValidationError
+
+from squadtune.errors import UserError, unknown
+
+Value = bool | int | float | str
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+_WORD_MODEL_PARTS = {
+    "vector_size", "characters", "highway", "cell", "attention", "mask_question", "mask_context", "self_attention",
+    "modelling_layers",
+}  # fmt: skip
+
+
+class Settings(BaseModel):
+    """The defaults are those of `bidaf-conditioned`. docs/settings.md explains each."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    preset: str = "bidaf-conditioned"
+
+    embedding: Literal["words", "frozen", "finetuned"] = "words"
+    encoder: str = "google-bert/bert-base-cased"
+    vector_size: PositiveInt = 100
+    characters: bool = False
+    highway: int = Field(0, ge=0)
+    hidden: PositiveInt = 200
+    cell: Literal["lstm", "gru"] = "lstm"
+    attention: Literal["none", "dot", "bidaf", "bidaf-columns", "coattention"] = "bidaf"
+    mask_question: bool = True
+    mask_context: bool = True
+    self_attention: bool = False
+    modelling_layers: int = Field(2, ge=0)
+    head: Literal["mlp", "flow", "linear", "pointer", "linear-pointer"] = "mlp"
+    conditioning: Literal["none", "probability", "cumulative", "summary", "pointer"] = "probability"
+    pointer_cell: Literal["rnn", "gru"] = "gru"
+
+    window: int = Field(400, ge=8)
+    overlap: int = Field(128, ge=0)
+    max_question: PositiveInt = 30
+    max_answer: PositiveInt = 15
+
+    optimizer: Literal["adam", "adadelta"] = "adam"
+    lr: PositiveFloat = 1e-3
+    warmup: Fraction = 0.0
+    decay: Literal["none", "linear", "cosine"] = "none"
+    dropout: Fraction = 0.25
+    l2: NonNegativeFloat = 0.0
+    l2_squared: bool = True
+    weight_decay: NonNegativeFloat = 0.0
+    clip: PositiveFloat = 5.0
+    ema: Fraction = 0.0
+    final_phase: Fraction = 0.0
+    final_dropout: Fraction = 0.2
+    final_lr_scale: PositiveFloat = 0.1
+    batch_size: PositiveInt = 100
+    accumulation: PositiveInt = 1
+    epochs: PositiveFloat = 8.0
+    eval_every: PositiveFloat = 1.0
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    own: dict[str, Value] = {}  # The settings of a researcher's own model.
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with flat `changes`, whose values may be text from a command line."""
+        values, own = self.model_dump(), dict(self.own)
+        for name, value in changes.items():
+            if name not in self.flat():
+                raise unknown("setting", name, self.flat())
+            try:
+                if name in own:
+                    own[name] = TypeAdapter(type(own[name])).validate_python(value)
+                else:
+                    values[name] = getattr(self.model_validate({name: value}), name)
+            except ValidationError as error:
+                raise UserError(f"{name}={value!r} is not allowed. {error.errors()[0]['msg']}.") from None
+        return self.model_validate(values | {"own": own})
+
+    def flat(self) -> dict[str, Value]:
+        return self.model_dump(exclude={"own"}) | self.own
+
+    def in_effect(self) -> dict[str, Value]:
+        """The flat settings, less those of parts that this model does not have."""
+        finetuned, pointer = self.embedding == "finetuned", self.head == "mlp" and self.conditioning == "pointer"
+        idle = {
+            "encoder": self.embedding == "words",
+            "conditioning": self.head != "mlp",
+            "pointer_cell": not pointer and "pointer" not in self.head,
+            "hidden": finetuned and self.head == "linear",
+            "final_dropout": not self.final_phase,
+            "final_lr_scale": not self.final_phase,
+        } | dict.fromkeys(_WORD_MODEL_PARTS, finetuned)
+        return {name: value for name, value in self.flat().items() if not idle.get(name)}
+
+    @property
+    def rows_per_step(self) -> int:
+        return self.batch_size * self.accumulation

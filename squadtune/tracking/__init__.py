@@ -1,0 +1,1 @@
+"""Mirrors studies to MLflow and serves its UI."""

@@ -1,0 +1,1 @@
+"""Training one model: the step, checkpoints and prediction."""

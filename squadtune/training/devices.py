@@ -1,0 +1,36 @@
+"""Which device to use, and in what precision."""
+
+from contextlib import AbstractContextManager
+
+import torch
+
+from squadtune.errors import UserError
+from squadtune.models.recurrent import has_bfloat16
+from squadtune.settings import Settings
+
+
+def device_type(wanted: str | None) -> str:
+    return wanted or ("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def open_device(wanted: str | None) -> torch.device:
+    if device_type(wanted) == "cpu":
+        # Saturated gates make denormal numbers, on which many processors crawl.
+        torch.set_flush_denormal(True)
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise UserError("PyTorch sees no GPU here. Check the driver and PyTorch's build, or pass --device cpu.")
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+def half_type(settings: Settings, device: torch.device) -> torch.dtype | None:
+    """bfloat16 where the card has it. On older cards transformers use float16, and the others stay in float32."""
+    if has_bfloat16(device):
+        return torch.bfloat16
+    return torch.float16 if device.type == "cuda" and settings.embedding == "finetuned" else None
+
+
+def mixed_precision(settings: Settings, device: torch.device) -> AbstractContextManager:
+    half = half_type(settings, device)
+    # A CUDA graph must cast the weights afresh on each replay.
+    return torch.autocast(device.type, half, enabled=half is not None, cache_enabled=False)

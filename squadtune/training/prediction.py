@@ -1,0 +1,97 @@
+"""From a model's logits to answers cut from the text, and their scores."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from squadtune import metrics
+from squadtune.data.batches import Batch, Batches
+from squadtune.models.layers import IMPOSSIBLE, masked_log_softmax
+from squadtune.settings import Settings
+from squadtune.training.devices import mixed_precision
+
+
+def log_probabilities(logits: tuple[Tensor, Tensor], batch: Batch) -> Tensor:
+    """Of the answer's start and of its end, [B, 2, T]."""
+    return masked_log_softmax(torch.stack(tuple(logits), dim=1), batch.context.mask[:, None])
+
+
+def span_loss(log_p: Tensor, spans: Tensor) -> Tensor:
+    return -log_p.gather(2, spans[..., None]).sum((1, 2))
+
+
+def best_spans(log_p: Tensor, max_answer: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The log-probability, first and last position of each row's likeliest span, leaving out "no answer"."""
+    start, end = log_p.index_fill(2, torch.zeros(1, dtype=torch.long, device=log_p.device), IMPOSSIBLE).unbind(1)
+    reach = min(max_answer, start.shape[1])
+    ends = nn.functional.pad(end, (0, reach - 1), value=IMPOSSIBLE).unfold(1, reach, 1)
+    best, place = (start[..., None] + ends).flatten(1).max(1)
+    return best, place // reach, place // reach + place % reach
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """The best span of each question, whether or not the model would rather abstain."""
+
+    texts: list[str]
+    starts: np.ndarray
+    ends: np.ndarray
+    log_probabilities: np.ndarray
+    doubts: np.ndarray  # How much likelier "no answer" is than the span, as a log ratio.
+    loss: float
+
+    def answers(self, threshold: float | None) -> list[str]:
+        if threshold is None:
+            return self.texts
+        return ["" if doubt > threshold else text for text, doubt in zip(self.texts, self.doubts, strict=True)]
+
+    def scores(self, references: list[list[str]], threshold: float | None) -> dict[str, float]:
+        """With a threshold, also the scores without it: abstaining whenever "no answer" is likelier."""
+        scores = metrics.score(references, self.answers(threshold))
+        if threshold is not None:
+            untuned = metrics.score(references, self.answers(0.0))
+            scores |= {"untuned_exact": untuned["exact"], "untuned_f1": untuned["f1"]}
+        return scores
+
+    def rung_score(self, references: list[list[str]]) -> float:
+        """F1 on the answerable questions with abstaining ruled out, which a model cannot raise by giving up."""
+        return metrics.score(references, self.texts).get("HasAns_f1", 0.0)
+
+
+@torch.no_grad()
+def _read(model: nn.Module, batches: Batches, rows: np.ndarray, settings: Settings) -> Tensor:
+    batch, spans = batches.gather(rows)
+    with mixed_precision(settings, batches.device):
+        logits = model(batch)
+    log_p = log_probabilities(logits, batch)
+    return torch.stack([*best_spans(log_p, settings.max_answer), log_p[..., 0].sum(1), span_loss(log_p, spans)], dim=1)
+
+
+def predict(model: nn.Module, batches: Batches, settings: Settings, size: int) -> Generator[None, None, Predictions]:
+    """Yields after each batch, and returns the predictions."""
+    model.eval()
+    windows, tokens, examples = batches.windows, batches.split.tokens, batches.split.examples
+    order, parts = np.argsort(windows.context_length, kind="stable"), []
+    for begin in range(0, len(order), size):
+        parts.append(_read(model, batches, order[begin : begin + size], settings))
+        yield
+    span_log_p, first, last, none_log_p, losses = torch.cat(parts).cpu().double().numpy()[order.argsort()].T
+    if not np.isfinite([span_log_p, none_log_p, losses]).all():
+        raise FloatingPointError("the model's outputs are not finite")
+
+    groups = np.searchsorted(windows.question, np.arange(len(examples)))
+    best = np.lexsort((-span_log_p, windows.question))[groups]
+    found = windows.context_length[best] > 0
+    before = windows.context_first[best] - 1
+    starts, ends = np.zeros((2, len(best)), np.int64)
+    starts[found] = tokens.starts[(before + first[best].astype(np.int64))[found]]
+    ends[found] = tokens.ends[(before + last[best].astype(np.int64))[found]]
+    contexts = examples.contexts
+    texts = [contexts[at][start:end] for at, start, end in zip(examples.context_of, starts, ends, strict=True)]
+    # The answer is missing only if every window says so.
+    doubts = np.minimum.reduceat(none_log_p, groups) - span_log_p[best]
+    loss = float(losses[windows.labelled].sum() / max(windows.labelled.sum(), 1))
+    return Predictions(texts, starts, ends, span_log_p[best], doubts, loss)

@@ -1,0 +1,38 @@
+"""What happens at which step of a trial: its rates, and its evaluations."""
+
+import math
+from collections.abc import Sequence
+
+from squadtune.settings import Settings
+
+
+class Schedule:
+    """`rungs` are the fractions of the trial at which ASHA will judge it."""
+
+    def __init__(self, settings: Settings, steps_an_epoch: int, rungs: Sequence[float] = ()) -> None:
+        self.settings, self.steps_an_epoch = settings, steps_an_epoch
+        self.steps = max(round(settings.epochs * steps_an_epoch), 1)
+        rung_steps = {max(round(fraction * self.steps), 1): rung for rung, fraction in enumerate(rungs)}
+        self.rung_at = {step: rung for step, rung in rung_steps.items() if step < self.steps}
+        interval = max(settings.eval_every * steps_an_epoch, 1)
+        regular = (round(count * interval) for count in range(1, int(self.steps / interval) + 1))
+        self.evaluations = {*regular, *self.rung_at, self.steps}
+
+    def rates(self, step: int) -> dict[str, float]:
+        """The rates of the step that follows `step` finished ones."""
+        settings, warmup_steps = self.settings, round(self.settings.warmup * self.steps)
+        if step < warmup_steps:
+            scale = (step + 1) / warmup_steps
+        else:
+            done = (step - warmup_steps) / (self.steps - warmup_steps)
+            scale = {"none": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}[settings.decay]
+        final = step >= (1 - settings.final_phase) * self.steps
+        return {
+            "lr": settings.lr * scale * (settings.final_lr_scale if final else 1),
+            "dropout": settings.final_dropout if final else settings.dropout,
+            "l2": settings.l2,
+            "weight_decay": settings.weight_decay,
+            "clip": settings.clip,
+            # A short memory at first, or the average would cling to the random start.
+            "ema": min(settings.ema, (1 + step) / (10 + step)),
+        }
