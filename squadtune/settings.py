@@ -3,7 +3,16 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+)
 
 from squadtune.errors import UserError, unknown
 
@@ -27,20 +36,20 @@ class Settings(BaseModel):
     encoder: str = "google-bert/bert-base-cased"
     vector_size: PositiveInt = 100
     characters: bool = False
-    highway: int = Field(0, ge=0)
+    highway: int = Field(default=0, ge=0)
     hidden: PositiveInt = 200
     cell: Literal["lstm", "gru"] = "lstm"
     attention: Literal["none", "dot", "bidaf", "bidaf-columns", "coattention"] = "bidaf"
     mask_question: bool = True
     mask_context: bool = True
     self_attention: bool = False
-    modelling_layers: int = Field(2, ge=0)
+    modelling_layers: int = Field(default=2, ge=0)
     head: Literal["mlp", "flow", "linear", "pointer", "linear-pointer"] = "mlp"
     conditioning: Literal["none", "probability", "cumulative", "summary", "pointer"] = "probability"
     pointer_cell: Literal["rnn", "gru"] = "gru"
 
-    window: int = Field(400, ge=8)
-    overlap: int = Field(128, ge=0)
+    window: int = Field(default=400, ge=8)
+    overlap: int = Field(default=128, ge=0)
     max_question: PositiveInt = 30
     max_answer: PositiveInt = 15
 
@@ -61,7 +70,7 @@ class Settings(BaseModel):
     accumulation: PositiveInt = 1
     epochs: PositiveFloat = 8.0
     eval_every: PositiveFloat = 1.0
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
     own: dict[str, Value] = {}  # The settings of a researcher's own model.
 

@@ -30,7 +30,9 @@ class TrialFolder:
     def _stored(self, kind: str) -> list[_Stored]:
         """Latest first."""
         matches = ((_NAME.fullmatch(file.base_name), file.path) for file in self._files())
-        return sorted((_Stored(int(m[2]), int(m[3], 16), path) for m, path in matches if m and m[1] == kind), reverse=True)
+        return sorted(
+            (_Stored(int(m[2]), int(m[3], 16), path) for m, path in matches if m and m[1] == kind), reverse=True
+        )
 
     def _write(self, kind: str, step: int, payload: bytes) -> None:
         path = f"{self._path}/{kind}-{step}-{zlib.crc32(payload):08x}.safetensors"

@@ -84,7 +84,8 @@ def _context_questions(rng: random.Random, unanswerable: bool, document: str) ->
         if relation.questions:
             facts.append((who, relation, [Answer(what, len(context) + sentence.index("{what}"))]))
         context += sentence.format(what=what) + " "
-    asked = [(who, relation, []) for who, relation in untold] + rng.sample(facts, _QUESTIONS_A_CONTEXT - len(untold))
+    asked = rng.sample(facts, _QUESTIONS_A_CONTEXT - len(untold))
+    asked += [(who, relation, []) for who, relation in untold]
     return [
         Question(rng.choice(relation.questions).format(who=who), context.strip(), answers, document=document)
         for who, relation, answers in asked

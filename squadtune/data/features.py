@@ -35,7 +35,9 @@ class FrozenEncoder:
         ids, words = pieces.flatten(1).gather(1, order).long(), order // pieces.shape[2]
         parts = [self._read(part) for part in ids.split(self._room, dim=1)]
         states = torch.cat(parts, dim=1) * (ids >= 0)[..., None]
-        sums = states.new_zeros(*pieces.shape[:2], self.width).scatter_add_(1, words[..., None].expand_as(states), states)
+        sums = states.new_zeros(*pieces.shape[:2], self.width).scatter_add_(
+            1, words[..., None].expand_as(states), states
+        )
         return (sums / (pieces >= 0).sum(2, keepdim=True).clamp(min=1)).to(_STORED_TYPE)
 
     def _read(self, ids: Tensor) -> Tensor:

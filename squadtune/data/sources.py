@@ -55,7 +55,7 @@ class Source:
         if skipped == len(train):
             raise UserError("No training answer occurs in its context. Answers must be copied from the context.")
         if repaired or skipped:
-            say(f"Training labels: {repaired:,} offsets repaired; {skipped:,} left out, as the context lacks the answer.")
+            say(f"Training: {repaired:,} offsets repaired; {skipped:,} answers not in their context, left out.")
         return train, dev
 
     @property

@@ -58,7 +58,9 @@ class Model:
         found = self.predict(examples)
         columns = found.answers(self.threshold), found.starts, found.ends, found.log_probabilities, found.doubts
         return [
-            Answer(text, int(start), int(end), math.exp(log_p)) if text else Answer("", None, None, math.exp(log_p + doubt))
+            Answer(text, int(start), int(end), math.exp(log_p))
+            if text
+            else Answer("", None, None, math.exp(log_p + doubt))
             for text, start, end, log_p, doubt in zip(*columns, strict=True)
         ]
 
@@ -95,9 +97,7 @@ def _from_hugging_face(name: str, threshold: float | None, device: torch.device)
     return Model(network, settings, lexicon, threshold, device)
 
 
-def load(
-    name: str | Path, *, model: Builder | None = None, device: str | None = None, abstain: bool = False
-) -> Model:
+def load(name: str | Path, *, model: Builder | None = None, device: str | None = None, abstain: bool = False) -> Model:
     """Opens a model folder, or a Hugging Face question-answering model by folder or name.
 
     `model` is the builder of a researcher's own model. `abstain` lets a Hugging Face model give no answer;

@@ -64,7 +64,14 @@ def train(settings: Settings, source: Source, device: str, results: Path) -> dic
     stem = settings.preset + ("-demo" if source.is_demo else "")
     with FileLock(models / ".lock"):
         target = next(path for number in count(1) if not (path := models / f"{stem}-{number}").exists())
-        write_model(target, Manifest(settings=settings, builder=None, data=source.title, evaluation=best), lexicon, weights)
+        write_model(
+            target, Manifest(settings=settings, builder=None, data=source.title, evaluation=best), lexicon, weights
+        )
     shutil.rmtree(unfinished)
-    summary = {"epoch": best.epoch, "examples_per_second": throughput(curve), "data": source.title, "model": str(target)}
+    summary = {
+        "epoch": best.epoch,
+        "examples_per_second": throughput(curve),
+        "data": source.title,
+        "model": str(target),
+    }
     return best.dev | summary | {"curve": _CURVE.dump_python(curve)}

@@ -175,7 +175,7 @@ class Recurrence(torch.autograd.Function):
         return states
 
     @staticmethod
-    def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor, Tensor, None]:
         weights, states, gates, cells, lengths = ctx.saved_tensors
         hidden, d_inputs, pad = weights.shape[-1], torch.zeros_like(gates), torch.nn.functional.pad
         _launch(backward_kernel, weights, d_states.contiguous(), d_inputs, gates, cells, lengths)

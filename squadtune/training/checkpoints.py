@@ -12,7 +12,9 @@ from squadtune.training.trainer import Trainer
 
 def serialise(tensors: Mapping[str, Tensor]) -> bytes:
     # Copies, since safetensors refuses tensors that share memory, as tied weights and cuDNN's do.
-    copies = {name: t.detach().to("cpu", copy=True, memory_format=torch.contiguous_format) for name, t in tensors.items()}
+    copies = {
+        name: t.detach().to("cpu", copy=True, memory_format=torch.contiguous_format) for name, t in tensors.items()
+    }
     return safetensors.torch.save(copies)
 
 

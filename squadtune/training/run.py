@@ -68,7 +68,7 @@ class Run:
                 self._save()
             if (due or late) and self.step > self._recorded_step:
                 yield (yield from self._evaluate())
-                self._folder.tidy(weights_of=(best := best_of(self.curve)) and best.step, checkpoints=True)
+                self._folder.tidy(weights_of=best.step if (best := best_of(self.curve)) else None, checkpoints=True)
             if late or self.finished:
                 return
             if due:

@@ -32,6 +32,15 @@ def _structure(settings: Settings) -> tuple:
     return settings.model_dump(exclude=_NOT_BUILT_IN), settings.l2 > 0, settings.weight_decay > 0, settings.ema > 0
 
 
+def _first_micro_batch(settings: Settings, device: torch.device) -> int:
+    # A CPU gains nothing from more rows of a transformer, and running out of its memory kills the process.
+    return (
+        min(settings.batch_size, 8)
+        if device.type == "cpu" and settings.embedding == "finetuned"
+        else settings.batch_size
+    )
+
+
 class Trainer:
     def __init__(
         self, settings: Settings, lexicon: Lexicon, builder: Builder | None, device: torch.device, steps: int
@@ -48,7 +57,7 @@ class Trainer:
         self.optimiser = Optimiser(self.model, self.averaged, settings, half_type(settings, device) == torch.float16)
         self.optimiser.reset()
         self.loss_sum = torch.zeros((), device=device)
-        self.micro_batch = settings.batch_size
+        self.micro_batch = _first_micro_batch(settings, device)
         self._rates: dict[str, float] = {}
         self._forget_graphs()
 
@@ -67,7 +76,7 @@ class Trainer:
 
     def restart(self, settings: Settings) -> None:
         """Becomes a new trainer for these settings, keeping its graphs and compiled code."""
-        self.settings, self.micro_batch = settings, settings.batch_size
+        self.settings, self.micro_batch = settings, _first_micro_batch(settings, self.device)
         weights = self._seeded_model(settings).state_dict()
         for model in self._models().values():
             model.load_state_dict(weights)

@@ -1,0 +1,71 @@
+"""Which settings to try next, as a function of the trials on record. It keeps no state that a crash could lose."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+from optuna.trial import FrozenTrial, TrialState
+
+from squadtune.search.records import Header, Trial
+from squadtune.search.space import Choice, Space, size
+from squadtune.settings import Value
+
+optuna.logging.set_verbosity(optuna.logging.WARNING)
+
+RANDOM_TRIALS = 10
+_STATES = {
+    "complete": TrialState.COMPLETE,
+    "stopped": TrialState.PRUNED,
+    # TPE ignores failed trials, but ranks a pruned one with no score below all others.
+    "diverged": TrialState.PRUNED,
+    "failed": TrialState.FAIL,
+}
+
+
+def _distributions(space: Space) -> dict[str, BaseDistribution]:
+    return {
+        name: CategoricalDistribution(values.samples)
+        if isinstance(values, Choice)
+        else FloatDistribution(values.low, values.high, log=values.log)
+        for name, values in space.items()
+    }
+
+
+def as_optuna(trial: Trial, space: Space) -> FrozenTrial:
+    last = trial.curve[-1] if trial.state == "stopped" else None
+    return optuna.trial.create_trial(
+        state=_STATES.get(trial.state, TrialState.RUNNING),
+        value=trial.best.dev["f1"] if trial.state == "complete" and trial.best else None,
+        params={name: trial.params[name] for name in space},
+        distributions=_distributions(space),
+        intermediate_values={last.rung or 0: last.rung_score or 0.0} if last else {},
+    )
+
+
+def _next_in_grid(header: Header, trials: Sequence[Trial]) -> dict[str, Value]:
+    """Every variant gets its first seed before any gets its second."""
+    done = {(trial.params["variant"], trial.settings.seed) for trial in trials}
+    cells = ((name, fixed.seed + offset) for offset in itertools.count() for name, fixed in header.models.items())
+    variant, seed = next(cell for cell in cells if cell not in done)
+    return {"variant": variant, "seed": seed}
+
+
+def propose(header: Header, trials: Sequence[Trial]) -> dict[str, Value]:
+    if header.grid:
+        return _next_in_grid(header, trials)
+    space, preset = header.space, next(iter(header.models.values()))
+    tried = [trial.params for trial in trials]
+    presets_own = {name: values.nearest(preset.flat()[name]) for name, values in space.items()}
+    if presets_own not in tried:
+        return presets_own
+    rng = np.random.default_rng([preset.seed, len(trials)])
+    sampler = optuna.samplers.TPESampler(seed=int(rng.integers(2**32)), n_startup_trials=RANDOM_TRIALS)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    study.add_trials(as_optuna(trial, space) for trial in trials)
+    params = study.ask(_distributions(space)).params
+    # The same settings and seed would only give the same result again.
+    while params in tried and len(tried) < size(space) < np.inf:
+        params = {name: values.samples[rng.integers(len(values.samples))] for name, values in space.items()}
+    return params

@@ -1,0 +1,76 @@
+"""The values that a sweep may give a setting."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from squadtune.errors import UserError
+from squadtune.settings import Value
+
+
+@dataclass(frozen=True)
+class Range:
+    low: float
+    high: float
+    log: bool
+
+    def __str__(self) -> str:
+        return f"{'loguniform' if self.log else 'uniform'}({self.low:.10g}, {self.high:.10g})"
+
+    def __contains__(self, value: Any) -> bool:
+        return self.low <= value <= self.high
+
+    @property
+    def samples(self) -> tuple[Value, ...]:
+        """Values that a setting must accept if it is to accept them all."""
+        return self.low, self.high, self.low + (self.high - self.low) / math.e
+
+    def nearest(self, value: Any) -> Value:
+        return float(min(max(value, self.low), self.high))
+
+    def check(self, name: str) -> None:
+        if not all(isinstance(end, int | float) for end in (self.low, self.high)):
+            raise UserError(f"The range of {name} needs two numbers. For other values use choice(...).")
+        if not self.low < self.high:
+            raise UserError(f"The range of {name}, {self}, is empty. Put the smaller number first.")
+        if self.log and self.low <= 0:
+            raise UserError(f"The range of {name}, {self}, must start above zero. Try 1e-8, or uniform(...).")
+
+
+@dataclass(frozen=True)
+class Choice:
+    samples: tuple[Value, ...]
+
+    def __str__(self) -> str:
+        return f"choice({', '.join(map(repr, self.samples))})"
+
+    def __contains__(self, value: Any) -> bool:
+        return value in self.samples
+
+    def nearest(self, value: Any) -> Value:
+        return self.samples[self.samples.index(value) if value in self else 0]
+
+    def check(self, name: str) -> None:
+        if not self.samples or any(self.samples.count(value) > 1 for value in self.samples):
+            raise UserError(f"The choices of {name}, {self}, must be one or more different values.")
+
+
+Space = dict[str, Range | Choice]
+
+
+def uniform(low: float, high: float) -> Range:
+    return Range(low, high, log=False)
+
+
+def loguniform(low: float, high: float) -> Range:
+    return Range(low, high, log=True)
+
+
+def choice(*values: Any) -> Choice:
+    """`choice(1, 2)` or `choice([1, 2])`."""
+    return Choice(tuple(values[0]) if len(values) == 1 and isinstance(values[0], list | tuple | range) else values)
+
+
+def size(space: Space) -> float:
+    """How many different points the space has."""
+    return math.prod(len(values.samples) if isinstance(values, Choice) else math.inf for values in space.values())

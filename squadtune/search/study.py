@@ -1,0 +1,127 @@
+"""The one record of a sweep: an Optuna study in SQLite. Everything else is derived from it."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+from optuna.exceptions import StorageInternalError
+from optuna.storages import RDBStorage
+from optuna.study import StudyDirection
+from optuna.trial import TrialState
+from sqlalchemy.exc import DatabaseError
+
+from squadtune.errors import UserError, first_line, unknown
+from squadtune.files import appearing_whole
+from squadtune.search.records import FORMAT, Header, Progress, Trial
+from squadtune.search.sampler import as_optuna
+
+FILE, _LOCK, _STUDY_NAME = "study.db", "driver.lock", "squadtune"
+
+
+def _connect(path: Path, *, new: bool) -> RDBStorage:
+    # Connecting by path spares it from being quoted into a URL.
+    engine = {"creator": lambda: sqlite3.connect(path, timeout=60, check_same_thread=False)}
+    return RDBStorage(f"sqlite:///{FILE}", engine, skip_compatibility_check=True, skip_table_creation=not new)
+
+
+def sweep_names(results: Path) -> list[str]:
+    return sorted(path.parent.name for path in results.glob(f"*/{FILE}"))
+
+
+@contextmanager
+def sole_driver(folder: Path) -> Iterator[None]:
+    """The system frees the lock when its holder dies, so a crash leaves nothing to clean up."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / _LOCK).acquire(timeout=2)
+    except Timeout:
+        raise UserError(f"Another process is running the sweep in {folder}. Wait for it, or pass --name.") from None
+    with held:
+        yield
+
+
+class Study:
+    """Each change to a trial is one transaction on its record, so a kill at any moment leaves the study whole."""
+
+    def __init__(self, path: Path) -> None:
+        self.folder = path.parent
+        self._storage = _connect(path, new=False)
+        self._id = self._storage.get_study_id_from_name(_STUDY_NAME)
+        stored = self._storage.get_study_user_attrs(self._id)["header"]
+        if stored["format"] > FORMAT:
+            raise UserError(f"{self.folder} is from a newer squadtune (format {stored['format']}). Upgrade to open it.")
+        self.header = Header.model_validate(stored)
+        self.trials: list[Trial] = []
+        self._row_ids: list[int] = []
+        self.refresh()
+
+    @classmethod
+    def open(cls, results: Path, name: str) -> Self:
+        if not (results / name / FILE).exists():
+            if names := sweep_names(results):
+                raise unknown("sweep", name, names)
+            raise UserError(f"There is no sweep in {results}. Run one, or pass --results DIR.")
+        try:
+            return cls(results / name / FILE)
+        except (DatabaseError, StorageInternalError, KeyError, ValueError) as error:
+            raise UserError(f"{results / name / FILE} is damaged ({first_line(error)}). Copy it again.") from error
+
+    @classmethod
+    def create(cls, folder: Path, header: Header, history: Sequence[Trial] = ()) -> Self:
+        with appearing_whole(folder / FILE) as draft:
+            storage = _connect(draft, new=True)
+            study_id = storage.create_new_study([StudyDirection.MAXIMIZE], _STUDY_NAME)
+            storage.set_study_user_attr(study_id, "header", header.model_dump(mode="json"))
+            study = cls(draft)
+            for trial in history:
+                study.save(trial)
+            for connected in (storage, study._storage):
+                connected.engine.dispose()
+        return cls(folder / FILE)
+
+    def refresh(self) -> None:
+        """Reads what a driver in another process has written."""
+        rows = self._storage.get_all_trials(self._id, deepcopy=False)
+        self._row_ids = [row._trial_id for row in rows]
+        self.trials = [Trial.model_validate(row.user_attrs["record"]) for row in rows]
+        self.progress = Progress.model_validate(self._storage.get_study_user_attrs(self._id).get("progress", {}))
+
+    def save(self, trial: Trial) -> None:
+        row, record = as_optuna(trial, self.header.space), trial.model_dump(mode="json")
+        # Optuna never reopens a finished row, and a trial that failed before any result may get another go.
+        if trial.state == "failed" and not trial.curve:
+            row.state = TrialState.RUNNING
+        if trial.number == len(self.trials):
+            row.user_attrs = {"record": record}
+            self._row_ids.append(self._storage.create_new_trial(self._id, row))
+            self.trials.append(trial)
+            return
+        row_id = self._row_ids[trial.number]
+        self._storage.set_trial_user_attr(row_id, "record", record)
+        self.trials[trial.number] = trial
+        if row.state.is_finished():  # For Optuna's own tools; we read only the record.
+            for rung, score in row.intermediate_values.items():
+                self._storage.set_trial_intermediate_value(row_id, rung, score)
+            self._storage.set_trial_state_values(row_id, row.state, row.values)
+
+    def save_progress(self, **changes: object) -> None:
+        self.progress = self.progress.model_copy(update=changes)
+        self._storage.set_study_user_attr(self._id, "progress", self.progress.model_dump())
+
+    def has_driver(self) -> bool:
+        try:
+            with FileLock(self.folder / _LOCK, timeout=0.2):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # A read-only copy.
+            return False
+
+    def standing(self) -> list[Trial]:
+        """The trials as they are now: nothing is running once the driver has gone."""
+        if self.has_driver():
+            return self.trials
+        return [t.model_copy(update={"state": "interrupted"}) if t.state == "running" else t for t in self.trials]

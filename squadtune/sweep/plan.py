@@ -1,0 +1,103 @@
+"""Everything that is settled before a sweep starts: its data, models, rungs, budget and resources."""
+
+import argparse
+import itertools
+import math
+import shlex
+import sys
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from squadtune import flags
+from squadtune.data.corpus import Corpus, InputKind, prepare
+from squadtune.data.windows import cut_windows
+from squadtune.presets import preset_named
+from squadtune.search.records import Header
+from squadtune.search.rungs import default_rungs
+from squadtune.search.space import Space, size
+from squadtune.settings import Settings
+from squadtune.sweep.definition import Sweep
+from squadtune.sweep.resources import Resources, local_resources
+from squadtune.terminal import duration
+from squadtune.training.devices import device_type
+from squadtune.training.schedule import Schedule
+
+_DEMO_TRIALS = 16
+_RECORDED_VERSIONS = "squadtune", "torch", "transformers", "ray", "optuna", "mlflow"
+_SHAPING_THE_INPUT = "embedding", "encoder", "vector_size", "window", "max_question"
+
+
+@dataclass(frozen=True)
+class Plan:
+    folder: Path
+    header: Header
+    corpora: dict[InputKind, Corpus]
+    trials: int
+    seconds: float
+    resources: Resources
+
+    def lines(self) -> Iterator[str]:
+        header, corpus = self.header, next(iter(self.corpora.values()))
+        sizes = f"{len(corpus.train.examples):,} to train on, {len(corpus.dev.examples):,} to score on"
+        has_words = any(kind.vector_size for kind in self.corpora)
+        yield f"Questions: {sizes}" + (f"; word vectors: {header.vectors}" if has_words else "")
+        if header.grid:
+            yield f"Comparing: {', '.join(header.models)}; every trial runs to the end"
+        else:
+            space = ", ".join(f"{name} in {values}" for name, values in header.space.items())
+            yield f"Searching: {space or 'nothing, as every setting is fixed'}, for {', '.join(header.models)}"
+            epochs = next(iter(header.models.values())).epochs
+            rungs = ", ".join(f"{fraction * epochs:.3g}" for fraction in header.rungs)
+            yield f"Rungs: after {rungs} of {epochs:g} epochs, the best third go on"
+        limit = f" or {duration(self.seconds)}, whichever ends first" if self.seconds < math.inf else ""
+        yield f"Trials: {self.trials}{limit}; {self.resources}"
+        yield f"Results: {self.folder}"
+
+
+def _input_shapes(models: dict[str, Settings], space: Space) -> Iterator[Settings]:
+    names = [name for name in _SHAPING_THE_INPUT if name in space]
+    combinations = itertools.product(*(space[name].samples for name in names))
+    for model, values in itertools.product(models.values(), combinations):
+        yield model.changed(dict(zip(names, values, strict=True)))
+
+
+def make_plan(sweep: Sweep, arguments: argparse.Namespace) -> Plan:
+    fixed, device = dict(arguments.set), device_type(arguments.device)
+    space, real = sweep.searched(fixed), preset_named(next(iter(sweep.models(fixed).values())).preset).data
+    source = flags.choose_source(arguments, real, device, f"python {shlex.quote(sys.argv[0])}")
+    models = sweep.models(fixed, demo=source.is_demo)
+    if sweep.variants:
+        trials = arguments.trials or len(models) * (1 if source.is_demo else sweep.seeds)
+    else:
+        usual = min(sweep.trials, _DEMO_TRIALS) if source.is_demo else sweep.trials
+        trials = int(min(arguments.trials or usual, size(space)))
+    resources = local_resources(arguments, device, trials, small=source.is_demo)
+
+    corpora: dict[InputKind, Corpus] = {}
+    steps = []
+    for settings in _input_shapes(models, space):
+        if (kind := InputKind.of(settings)) not in corpora:
+            corpora[kind] = prepare(source, kind)
+        windows = cut_windows(corpora[kind].train, corpora[kind].lexicon, settings)
+        steps.append(Schedule(settings, windows.steps_an_epoch(settings.rows_per_step)).steps)
+
+    header = Header(
+        id=uuid.uuid4().hex,
+        name=arguments.name or sweep.name + ("-demo" if source.is_demo else ""),
+        created=time.time(),
+        space=space,
+        grid=bool(sweep.variants),
+        models=models,
+        builder=getattr(sweep.model, "__name__", "builder") if sweep.model else None,
+        rungs=[] if sweep.variants else default_rungs(min(steps)),
+        data=source.title,
+        data_fingerprint=source.fingerprint,
+        vectors=source.vectors_title,
+        input_fingerprints={f"{kind.vector_size} {kind.encoder}": c.lexicon.fingerprint for kind, c in corpora.items()},
+        versions={package: version(package) for package in _RECORDED_VERSIONS},
+    )
+    return Plan(arguments.results / header.name, header, corpora, trials, arguments.time or math.inf, resources)

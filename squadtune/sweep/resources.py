@@ -1,0 +1,51 @@
+"""How many trials run at once, and what each is given."""
+
+import argparse
+import math
+import os
+from dataclasses import dataclass
+
+import psutil
+import torch
+
+from squadtune.errors import UserError
+from squadtune.search.sampler import RANDOM_TRIALS
+
+# What a CPU trial may need: a small model, or a large one with its activations.
+_SMALL_TRIAL_BYTES, _LARGE_TRIAL_BYTES = 1e9, 7e9
+
+
+@dataclass(frozen=True)
+class Resources:
+    device: str
+    slots: int
+    threads: int
+    gpus_per_trial: float
+
+    def __str__(self) -> str:
+        each = f"{self.gpus_per_trial:.3g} GPU" if self.device == "cuda" else f"{self.threads} CPU core"
+        return f"{self.slots} at a time, with {each}{'s' * (self.device == 'cpu' and self.threads > 1)} each"
+
+
+def _cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, psutil.cpu_count(logical=False) or allowed) if allowed > 4 else allowed
+
+
+def local_resources(arguments: argparse.Namespace, device: str, trials: int, *, small: bool) -> Resources:
+    parallel, share = arguments.parallel, arguments.gpus_per_trial
+    if device == "cpu":
+        if share is not None:
+            raise UserError("--gpus-per-trial needs a GPU, and this sweep runs on the CPU. Leave it out.")
+        fitting = int(psutil.virtual_memory().total / (_SMALL_TRIAL_BYTES if small else _LARGE_TRIAL_BYTES))
+        # With more at once, the sampler would propose most trials before it had any result.
+        slots = min(parallel or max(min(_cores(), fitting, RANDOM_TRIALS), 1), trials)
+        return Resources(device, slots, max(_cores() // slots, 1), 0)
+    if not (gpus := torch.cuda.device_count()):
+        raise UserError("PyTorch sees no GPU here. Check the driver and PyTorch's build, or pass --device cpu.")
+    if share is not None and not 0.01 <= share <= 1:
+        raise UserError("--gpus-per-trial must be from 0.01 to 1, since a trial uses one GPU at most.")
+    # Ray counts in ten-thousandths, and would round three thirds up past one.
+    share = share or math.floor(1e4 / math.ceil((parallel or gpus) / gpus)) / 1e4
+    slots = min(parallel or trials, gpus * int(1 / share), trials)
+    return Resources(device, slots, max(min(_cores() // slots, 4), 1), share)

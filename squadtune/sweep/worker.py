@@ -1,0 +1,110 @@
+"""The Tune trainable: a warm process that runs whichever trial it is handed, and knows nothing of the sweep."""
+
+import os
+import platform
+import time
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import ray
+import torch
+from pydantic import BaseModel
+from ray import tune
+
+from squadtune.curves import Evaluation
+from squadtune.data.corpus import InputKind
+from squadtune.errors import first_line, is_disk_full, redact
+from squadtune.models.build import Builder
+from squadtune.search.records import Trial
+from squadtune.storage import TrialFolder
+from squadtune.training.devices import open_device
+from squadtune.training.run import Run
+from squadtune.training.workbench import Workbench
+
+_SECONDS_BETWEEN_REPORTS = 2.0
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all of a launch's trials share."""
+
+    corpora: dict[InputKind, Any]  # References into Ray's object store.
+    builder: Builder | None
+    rungs: list[float]
+    device: str
+    threads: int
+    home: str
+
+
+@dataclass(frozen=True)
+class Assignment:
+    trial: Trial
+    folder: TrialFolder
+    seconds_left: float
+
+
+class Report(BaseModel):
+    """Faults are reported, not raised, which keeps the worker warm."""
+
+    status: Literal["training", "finished", "out of time", "diverged", "failed", "disk full", "idle"]
+    epoch: float = 0.0
+    point: Evaluation | None = None
+    reason: str = ""
+    traceback: str = ""
+    seconds: float = 0.0
+    device: str = ""
+
+
+class Worker(tune.Trainable):
+    def setup(self, config: dict[str, Any], job: Job) -> None:
+        os.environ["HOME"] = job.home  # Triton keeps compiled kernels there.
+        torch.set_num_threads(job.threads)
+        self._job = job
+        self._reports: Iterator[Report] = iter(())
+        self._bench: Workbench | None = None
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self._reports = iter(())
+        return True
+
+    def assign(self, assignment: Assignment) -> None:
+        self._reports = self._run(assignment, time.time() + assignment.seconds_left)
+
+    def step(self) -> dict[str, str]:
+        began = time.monotonic()
+        report = next(self._reports, Report(status="idle"))
+        report.seconds = time.monotonic() - began
+        return {"report": report.model_dump_json()}
+
+    def _run(self, assignment: Assignment, deadline: float) -> Iterator[Report]:
+        if torch.cuda.is_initialized():
+            # Some CUDA errors spoil the process. Raised here, that gets it replaced and costs this trial nothing.
+            torch.cuda.synchronize()
+        try:
+            yield from self._train(assignment, deadline)
+            return
+        except FloatingPointError as error:
+            report = Report(status="diverged", reason=str(error))
+        except Exception as error:
+            status: Any = "disk full" if is_disk_full(error) else "failed"
+            reason = f"{type(error).__name__}: {first_line(error)}"
+            report = Report(status=status, reason=reason, traceback=redact(traceback.format_exc()))
+            if self._bench:
+                self._bench.drop_trainer()
+        yield report
+
+    def _train(self, assignment: Assignment, deadline: float) -> Iterator[Report]:
+        job, trial = self._job, assignment.trial
+        if self._bench is None:
+            self._bench = Workbench(lambda kind: ray.get(job.corpora[kind]), open_device(job.device), job.builder)
+        device = f"{torch.cuda.get_device_name() if job.device == 'cuda' else 'CPU'} on {platform.node()}"
+        run = Run(self._bench, trial.settings, assignment.folder, trial.curve, job.rungs)
+        reported = time.monotonic()
+        for point in run.work(deadline):
+            if point or time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
+                status: Any = "finished" if run.finished else "training"
+                yield Report(status=status, epoch=run.epoch, point=point, device=device)
+                reported = time.monotonic()
+        yield Report(status="out of time", epoch=run.epoch)

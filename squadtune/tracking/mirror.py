@@ -1,0 +1,125 @@
+"""Brings MLflow up to date with a study, from whatever state it is in."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+
+from squadtune.search.records import Header
+from squadtune.search.study import Study
+from squadtune.tracking.runs import RunView, sweep_run, trial_run
+from squadtune.tracking.store import LOCAL_URI, artifact_root, prepare_local_store
+
+_SWEEP_TAG, _KEY_TAG, _REVISION_TAG = "squadtune.sweep", "squadtune.trial", "squadtune.revision"
+_PARENT = "all"
+_METRICS_A_BATCH = 800
+
+
+@dataclass
+class _Logged:
+    run_id: str
+    revision: str = ""
+    points: int = 0
+
+
+def _milliseconds(clock: float) -> int:
+    return round(clock * 1000)
+
+
+def find_parent(header: Header) -> tuple[str, str] | None:
+    """The sweep's experiment and parent run in the local store, if they are there yet."""
+    prepare_local_store()
+    client = MlflowClient(LOCAL_URI)
+    experiment = client.get_experiment_by_name(header.name)
+    wanted = f"tags.`{_SWEEP_TAG}` = '{header.id}' AND tags.`{_KEY_TAG}` = '{_PARENT}'"
+    runs = client.search_runs([experiment.experiment_id], wanted) if experiment else []
+    return (experiment.experiment_id, runs[0].info.run_id) if runs else None
+
+
+class Mirror:
+    """Make a new one after any error: it learns afresh what MLflow holds, so no run is created twice."""
+
+    def __init__(self, study: Study, uri: str | None, patience: float = -1) -> None:
+        self._study, self._uri = study, uri
+        # Two mirrors of one sweep, as after a quick restart, would each create the missing runs.
+        self._lock = FileLock(study.folder / ("mirror-remote.lock" if uri else "mirror.lock"), timeout=patience)
+        self._logged: dict[str, _Logged] = {}
+
+    def __enter__(self) -> "Mirror":
+        self._lock.acquire()
+        try:
+            self._connect()
+        except BaseException:
+            self._lock.release()
+            raise
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._lock.release()
+
+    def _connect(self) -> None:
+        header = self._study.header
+        if self._uri is None:
+            prepare_local_store()
+        self._client = client = MlflowClient(self._uri or LOCAL_URI)
+        if experiment := client.get_experiment_by_name(header.name):
+            self._experiment_id = experiment.experiment_id
+            if experiment.lifecycle_stage == "deleted":
+                client.restore_experiment(self._experiment_id)
+        else:
+            location = None if self._uri else f"{artifact_root()}/{header.id}"
+            kind = {"mlflow.experimentKind": "custom_model_development"}  # Opens on runs, not on LLM traces.
+            self._experiment_id = client.create_experiment(header.name, location, kind)
+        self._logged = dict(self._existing_runs())
+
+    def _existing_runs(self) -> Iterator[tuple[str, _Logged]]:
+        token, ours = None, f"tags.`{_SWEEP_TAG}` = '{self._study.header.id}'"
+        while True:
+            page = self._client.search_runs([self._experiment_id], ours, page_token=token)
+            for run in page:
+                yield run.data.tags[_KEY_TAG], _Logged(run.info.run_id, run.data.tags.get(_REVISION_TAG, ""))
+            if not (token := page.token):
+                return
+
+    def sync(self) -> None:
+        study = self._study
+        study.refresh()
+        has_driver = study.has_driver()
+        trials = study.standing()
+        parent = sweep_run(study.header, study.progress, trials, has_driver)
+        self._run_for(_PARENT, parent)
+        for trial in trials:
+            self._write(str(trial.number), trial_run(study.header, trial))
+        self._logged[_PARENT].points = 0  # Its points are replaced, not added to.
+        self._write(_PARENT, parent)
+
+    def _run_for(self, key: str, view: RunView) -> _Logged:
+        if key not in self._logged:
+            tags = {_SWEEP_TAG: self._study.header.id, _KEY_TAG: key}
+            tags |= {} if key == _PARENT else {"mlflow.parentRunId": self._logged[_PARENT].run_id}
+            run = self._client.create_run(self._experiment_id, _milliseconds(view.started), tags, view.name)
+            self._logged[key] = _Logged(run.info.run_id)
+        return self._logged[key]
+
+    def _write(self, key: str, view: RunView) -> None:
+        client, logged = self._client, self._run_for(key, view)
+        revision = hashlib.sha256(repr((view.state, view.tags, view.points[-2:])).encode()).hexdigest()[:12]
+        if revision == logged.revision:
+            return
+        if view.status == "RUNNING":
+            client.update_run(logged.run_id, view.status)
+        else:
+            client.set_terminated(logged.run_id, view.status, _milliseconds(view.ended))
+        metrics = [Metric(p.key, p.value, _milliseconds(p.clock), p.step) for p in view.points[logged.points :]]
+        for first in range(0, len(metrics), _METRICS_A_BATCH):
+            client.log_batch(logged.run_id, metrics[first : first + _METRICS_A_BATCH])
+        for name, content in view.files.items():
+            client.log_dict(logged.run_id, content, name)
+        params = [] if logged.revision else [Param(name, str(value)) for name, value in view.params.items()]
+        # The revision goes last, so it stands only on a run that has everything before it.
+        tags = view.tags | {"state": view.state, _REVISION_TAG: revision}
+        client.log_batch(logged.run_id, params=params, tags=[RunTag(name, value) for name, value in tags.items()])
+        logged.revision, logged.points = revision, len(view.points)

@@ -1,0 +1,95 @@
+"""What MLflow should show for a sweep and for each of its trials."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from squadtune.curves import best_of
+from squadtune.search.records import Header, Progress, Trial, ranked
+from squadtune.terminal import brief
+
+_STATUS = {
+    "running": "RUNNING",
+    "complete": "FINISHED",
+    "finished": "FINISHED",
+    "failed": "FAILED",
+    "diverged": "FAILED",
+}
+_ALWAYS_CURVES = "f1", "exact", "loss"
+_ABSTENTION_CURVES = "untuned_f1", "untuned_exact", "HasAns_f1", "HasAns_exact", "NoAns_f1", "NoAns_recall", "AvNA"
+_LONGEST_TAG = 5000
+
+
+class Point(NamedTuple):
+    key: str
+    value: float
+    clock: float
+    step: int
+
+
+@dataclass(frozen=True)
+class RunView:
+    """Derived from the study alone, times included, so that logging it twice adds nothing."""
+
+    name: str
+    state: str
+    started: float
+    ended: float
+    params: dict[str, Any]
+    tags: dict[str, str]
+    points: list[Point]  # Only ever grows.
+    files: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def status(self) -> str:
+        return _STATUS.get(self.state, "KILLED")
+
+
+def _shared_tags(header: Header) -> dict[str, str]:
+    versions = {f"version.{package}": version for package, version in header.versions.items()}
+    return {"data": header.data, "data_fingerprint": header.data_fingerprint, "vectors": header.vectors} | versions
+
+
+def _trial_points(trial: Trial) -> Iterator[Point]:
+    for count, point in enumerate(trial.curve, 1):
+        best = best_of(trial.curve[:count]) or point
+        curves = _ALWAYS_CURVES + (() if point.threshold is None else _ABSTENTION_CURVES)
+        values = {f"dev_{name}": point.dev.get(name) for name in curves} | {
+            "f1": best.dev["f1"],
+            "exact": best.dev["exact"],
+            "epochs": point.epoch,
+            "train_loss": point.train_loss,
+            "examples_per_second": point.examples_per_second,
+            "rung_score": point.rung_score,
+        }
+        yield from (Point(key, value, point.clock, point.step) for key, value in values.items() if value is not None)
+    if trial.curve and not trial.best:  # MLflow sorts by the latest value, and puts NaN last.
+        last = trial.curve[-1]
+        yield from (Point(key, math.nan, last.clock, last.step + 1) for key in ("f1", "exact"))
+
+
+def _ended(trial: Trial) -> float:
+    return trial.ended or (trial.curve[-1].clock if trial.curve else trial.started)
+
+
+def trial_run(header: Header, trial: Trial) -> RunView:
+    name = " ".join([f"#{trial.number}", *(f"{key}={brief(value)}" for key, value in trial.params.items())])
+    own = {"reason": trial.reason, "traceback": trial.traceback, "device": trial.device, "origin": trial.origin or ""}
+    tags = _shared_tags(header) | {key: value[-_LONGEST_TAG:] for key, value in own.items()}
+    params = trial.settings.in_effect() | trial.params
+    return RunView(name[:250], trial.state, trial.started, _ended(trial), params, tags, list(_trial_points(trial)))
+
+
+def sweep_run(header: Header, progress: Progress, trials: Sequence[Trial], has_driver: bool) -> RunView:
+    state = "running" if has_driver else {"unfinished": "interrupted"}.get(progress.outcome, progress.outcome)
+    first, *others = (settings.in_effect() for settings in header.models.values())
+    params = {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
+    params |= {key: str(values) for key, values in header.space.items()}
+    ended = max(map(_ended, trials), default=header.created)
+    points, files = [], {}
+    if not has_driver and trials and (best := (winner := ranked(trials)[0]).best):
+        step = sum(len(trial.curve) + (trial.ended is not None) for trial in trials)
+        points = [Point(f"best_{name}", best.dev[name], ended, step) for name in ("f1", "exact")]
+        files = {"best_settings.json": winner.settings.in_effect()}
+    return RunView(header.name, state, header.created, ended, params, _shared_tags(header), points, files)

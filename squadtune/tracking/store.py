@@ -1,0 +1,53 @@
+"""The results folder's own MLflow database, for a process whose working directory is that folder."""
+
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from filelock import FileLock
+
+from squadtune.files import appearing_whole
+
+DATABASE, ARTIFACTS = "mlflow.db", "mlflow-artifacts"
+LOCAL_URI = f"sqlite:///{DATABASE}"
+
+ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    # The mirror does its own retrying, and first looks at what an unanswered request did.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ASYNC_LOGGING": "false",
+}
+_ARTIFACT_COLUMNS = {"experiments": "artifact_location", "runs": "artifact_uri", "logged_models": "artifact_location"}
+
+
+def artifact_root() -> str:
+    return Path(ARTIFACTS).resolve().as_uri()
+
+
+def _follow_a_move() -> None:
+    """MLflow stores where artifacts are as absolute paths, and has no call to change them."""
+    with closing(sqlite3.connect(DATABASE, timeout=30)) as database, database:
+        locations = database.execute("SELECT artifact_location FROM experiments WHERE artifact_location LIKE 'file:%'")
+        roots = {location.rpartition("/")[0] for (location,) in locations}
+        for old in {root for root in roots if root.endswith(f"/{ARTIFACTS}")} - {artifact_root()}:
+            for table, column in _ARTIFACT_COLUMNS.items():
+                update = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
+                database.execute(update, (f"{old}/", f"{artifact_root()}/"))
+
+
+def prepare_local_store() -> None:
+    # A pooled connection would go on writing to a database that has been deleted.
+    os.environ["MLFLOW_SQLALCHEMYSTORE_POOLCLASS"] = "NullPool"
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    # MLflow's migrations survive neither a second process nor a kill.
+    with FileLock(".mlflow.lock"):
+        if not Path(DATABASE).exists():
+            with appearing_whole(Path(DATABASE)) as draft:
+                SqlAlchemyStore(f"sqlite:///{draft.parent.name}/{draft.name}", artifact_root()).engine.dispose()
+        _follow_a_move()

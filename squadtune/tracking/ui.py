@@ -1,0 +1,90 @@
+"""`squadtune ui`: the MLflow UI on loopback, with a link to each sweep's leaderboard."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import chdir, suppress
+from pathlib import Path
+from urllib.parse import quote, urlencode
+
+from filelock import Timeout
+
+from squadtune.errors import SweepError, UserError
+from squadtune.search.records import Header
+from squadtune.search.study import Study, sweep_names
+from squadtune.terminal import say
+from squadtune.tracking.store import ARTIFACTS, DATABASE, ENVIRONMENT
+
+_HOST, _USUAL_PORT = "127.0.0.1", 5000
+
+
+def _leaderboard_path(header: Header, experiment_id: str, parent_id: str) -> str:
+    params = ["variant", "seed"] if header.grid else header.space
+    columns = [*(f"metrics.`{name}`" for name in ("f1", "exact", "epochs")), *(f"params.`{name}`" for name in params)]
+    view = {
+        "searchFilter": f"tags.`mlflow.parentRunId` = '{parent_id}'",
+        "orderByKey": "metrics.`f1`",
+        "orderByAsc": "false",
+        "selectedColumns": ",".join([*columns, "tags.`state`"]),
+    }
+    return f"/#/experiments/{experiment_id}/runs?{urlencode(view, quote_via=quote)}"
+
+
+def _catch_up(study: Study) -> str:
+    """Syncs a sweep, unless its own mirror is doing so, and gives the path of its leaderboard."""
+    from squadtune.tracking.mirror import Mirror, find_parent
+
+    while True:
+        with suppress(Timeout), Mirror(study, None, patience=1) as mirror:
+            mirror.sync()
+        if found := find_parent(study.header):
+            return _leaderboard_path(study.header, *found)
+
+
+def _free_port(wanted: int | None) -> int:
+    for port in [wanted] if wanted else [_USUAL_PORT, 0]:
+        with suppress(OSError, OverflowError), socket.create_server((_HOST, port)) as probe:
+            return probe.getsockname()[1]
+    raise UserError(f"Port {wanted} cannot be used. Pass another --port, or none.")
+
+
+def _is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((_HOST, port)) == 0
+
+
+def serve(results: Path, name: str | None, wanted_port: int | None) -> None:
+    os.environ.update(ENVIRONMENT, MLFLOW_LOGGING_LEVEL="ERROR")
+    results = results.resolve()
+    studies = [Study.open(results, each) for each in ([name] if name else sweep_names(results) or [""])]
+    port = _free_port(wanted_port)
+    with chdir(results):
+        paths = {study.header.name: _catch_up(study) for study in studies}
+    command = [sys.executable, "-m", "mlflow", "server", "--host", _HOST, "--port", str(port), "--workers", "1"]
+    command += ["--backend-store-uri", f"sqlite:///{quote(str(results / DATABASE))}"]
+    command += ["--artifacts-destination", str(results / ARTIFACTS)]
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    # The server imports from its working directory, so that must not be a folder that someone sent.
+    with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile("w+") as log:
+        server = subprocess.Popen(command, cwd=empty, stdout=log, stderr=log, start_new_session=True)
+        try:
+            while server.poll() is None and not _is_listening(port):
+                time.sleep(0.2)
+            if server.poll() is None:
+                for sweep, path in paths.items():
+                    print(f"{sweep}: http://{_HOST}:{port}{path}", flush=True)
+                say("Serving MLflow to this machine only. Press Ctrl-C to stop.")
+            server.wait()
+            log.seek(0)
+            raise SweepError(f"MLflow's server stopped:\n{log.read()[-2000:]}")
+        except KeyboardInterrupt:
+            pass
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGTERM)
+            server.wait()

@@ -1,0 +1,17 @@
+import os
+
+import pytest
+import torch
+
+# Two test processes share the machine.
+torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def isolated_environment(tmp_path_factory):
+    os.environ["SQUADTUNE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    os.environ["SQUADTUNE_DEVICE"] = "cpu"
+    for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
+        os.environ.pop(name, None)

@@ -1,0 +1,191 @@
+import json
+import math
+import runpy
+import statistics
+
+import optuna
+import pytest
+from support import ROOT, shared
+
+from squadtune import Sweep, choice, loguniform, uniform
+from squadtune.curves import Evaluation
+from squadtune.errors import SweepError, UserError
+from squadtune.search.history import inherited, refuse_changes
+from squadtune.search.records import Header, Trial, ranked
+from squadtune.search.rungs import default_rungs, reason_to_stop
+from squadtune.search.sampler import propose
+from squadtune.search.search import Search
+from squadtune.search.study import Study
+from squadtune.settings import Settings
+
+SPACE = {"lr": loguniform(1e-4, 1e-2), "dropout": uniform(0.05, 0.5), "l2": loguniform(1e-8, 1e-3)}
+
+
+def header(fixed=(), data="a", **sweep):
+    sweep = Sweep("test", **sweep if "variants" in sweep else {"space": SPACE} | sweep)
+    return Header(
+        id="0" * 32, name="test", created=0, space=sweep.searched(dict(fixed)), grid=bool(sweep.variants),
+        models=sweep.models(dict(fixed)), builder=None, rungs=[0.5], data=data, data_fingerprint=data,
+        vectors="learned", input_fingerprints={}, versions={},
+    )  # fmt: skip
+
+
+def point(step, f1, rung=None):
+    return Evaluation(
+        step=step, epoch=step, clock=step, dev={"f1": f1, "exact": f1, "loss": 1}, threshold=None, train_loss=1,
+        examples_per_second=1, rung=rung, rung_score=None if rung is None else f1,
+    )  # fmt: skip
+
+
+def quality(params):
+    return 80 - 10 * (math.log10(params.get("lr", 1e-3)) + 2.5) ** 2
+
+
+def run_one(search):
+    trial = search.start_next()
+    if search.record(trial.number, point(1, quality(trial.params) - 5, rung=0), last=False).state == "running":
+        search.record(trial.number, point(2, quality(trial.params)), last=True)
+
+
+def run_all(study, trials):
+    search = Search(study, trials)
+    while search.waiting:
+        run_one(search)
+    return study.trials
+
+
+def test_the_search_starts_from_the_preset_and_learns(tmp_path):
+    trials = run_all(Study.create(tmp_path, header()), 30)
+    assert trials[0].params == {"lr": 1e-3, "dropout": 0.25, "l2": 1e-8}
+    early, late = ([quality(trial.params) for trial in part] for part in (trials[1:10], trials[15:]))
+    assert statistics.median(late) > statistics.median(early)
+    theirs = optuna.load_study(study_name=None, storage=f"sqlite:///{tmp_path}/study.db")
+    assert {(t.state, row.state.name) for t, row in zip(trials, theirs.trials, strict=True)} == {
+        ("complete", "COMPLETE"),
+        ("stopped", "PRUNED"),
+    }
+    assert theirs.best_params == ranked(trials)[0].params
+
+
+def test_reopening_after_every_trial_changes_no_proposal_and_no_verdict(tmp_path):
+    whole = run_all(Study.create(tmp_path / "whole", header()), 14)
+    Study.create(tmp_path / "cut", header())
+    for _ in range(14):
+        Search(Study.open(tmp_path, "cut"), 14).start_next()
+        search = Search(Study.open(tmp_path, "cut"), 14)
+        assert search.study.standing()[-1].state == "interrupted"
+        search.reopen()
+        run_one(search)
+    assert [(t.params, t.state, t.curve) for t in search.study.trials] == [(t.params, t.state, t.curve) for t in whole]
+
+
+def test_the_sampler_avoids_where_trials_diverge():
+    def late_share(bad_state):
+        shares = []
+        for seed in range(3):
+            sweep, trials = header({"seed": seed}, space={"lr": loguniform(1e-4, 1e-2)}), []
+            for number in range(40):
+                params = propose(sweep, trials)
+                state = bad_state if params["lr"] > 1.1e-3 else "complete"
+                curve = [point(1, 50 + number * 7 % 5)]
+                trials.append(
+                    Trial(number=number, params=params, settings=Settings(), state=state, curve=curve, started=0)
+                )
+            shares += [trial.state == bad_state for trial in trials[15:]]
+        return statistics.mean(shares)
+
+    assert late_share("diverged") < 0.2 < late_share("failed")
+
+
+def test_a_finite_space_is_tried_once_through(tmp_path):
+    space = {"preset": choice("dcn", "bidaf", "bidaf-conditioned"), "hidden": choice([8, 16])}
+    trials = run_all(Study.create(tmp_path, header(space=space)), 48)
+    assert len({(t.settings.attention, t.settings.hidden) for t in trials}) == len(trials) == 6
+
+
+def test_a_grid_gives_every_variant_each_seed(tmp_path):
+    grid = header(variants={"a": {"cell": "gru"}, "b": {"preset": "dcn"}})
+    search = Search(Study.create(tmp_path, grid), 4)
+    started = [search.start_next().settings for _ in range(4)]
+    assert [(s.cell, s.attention, s.seed) for s in started] == [
+        (cell, attention, seed) for seed in (0, 1) for cell, attention in (("gru", "bidaf"), ("lstm", "coattention"))
+    ]
+
+
+def test_the_best_evaluation_counts_once_and_a_broken_trial_cannot_win(tmp_path):
+    search = Search(Study.create(tmp_path, header()), 3)
+    for number, scores in enumerate([(60, 70, 50), (99,), (65,)]):
+        search.start_next()
+        for step, f1 in [*enumerate(scores, 1)] * 2:
+            search.record(number, point(step, f1), last=False)
+    search.end(1, "failed", "ValueError")
+    standing = [(t.number, t.best and t.best.dev["f1"], len(t.curve)) for t in ranked(search.study.trials)]
+    assert standing == [(0, 70, 3), (2, 65, 1), (1, None, 1)]
+
+
+def test_a_trial_whose_worker_keeps_dying_fails_but_progress_forgives(tmp_path):
+    search = Search(Study.create(tmp_path, header()), 1)
+    for step in range(1, 9):
+        search.record(search.start_next().number, point(step, 1), last=False)
+        assert search.lose_worker(0).state == "interrupted"
+    assert [search.lose_worker(search.start_next().number).state for _ in range(4)][-2:] == ["interrupted", "failed"]
+
+
+def test_alike_failures_stop_a_sweep_only_while_nothing_works(tmp_path):
+    search = Search(Study.create(tmp_path, header()), 9)
+    for number in range(3):
+        search.refuse_to_go_on_failing()
+        search.end(search.start_next().number, "failed", f"ValueError: size {number}")
+    with pytest.raises(SweepError, match="ValueError: size 0"):
+        search.refuse_to_go_on_failing()
+    run_one(search)
+    search.refuse_to_go_on_failing()
+
+
+@pytest.mark.parametrize(
+    ("changed", "message"),
+    [
+        ({"space": SPACE | {"lr": loguniform(1e-3, 1e-2)}}, r"lr was loguniform\(0.0001, 0.01\).*\n.*--from test"),
+        ({"fixed": {"hidden": 8}}, "hidden was 200 and is now 8"),
+        ({"fixed": {"l2": 0}}, "range of l2 was"),
+        ({"preset": "dcn"}, "models were bidaf-conditioned"),
+        ({"data": "b"}, "data was a and is now b"),
+    ],
+)
+def test_a_changed_sweep_is_refused_with_what_changed(changed, message):
+    refuse_changes(header(), header({"hidden": "200"}))
+    with pytest.raises(UserError, match=message):
+        refuse_changes(header(), header(**changed))
+
+
+def test_only_trials_that_the_new_sweep_could_have_run_are_inherited(tmp_path):
+    trials = run_all(Study.create(tmp_path, header()), 10)
+    narrow = header(space=SPACE | {"lr": loguniform(1e-3, 1e-2), "clip": choice(1, 5)})
+    kept = inherited(header(), trials, narrow)
+    assert list(kept) == [trial.number for trial in trials if trial.params["lr"] >= 1e-3]
+    assert 0 < len(kept) < 10 and all(trial.params["clip"] == 5 for trial in kept.values())
+    assert Search(Study.create(tmp_path / "new", narrow, list(kept.values())), 5).waiting == 5
+    assert not inherited(header(), trials, header({"hidden": 8}))
+    with pytest.raises(UserError, match="data"):
+        inherited(header(), trials, header(data="b"))
+
+
+def test_a_study_from_a_newer_release_is_refused(tmp_path):
+    with pytest.raises(UserError, match="newer"):
+        Study.create(tmp_path, header().model_copy(update={"format": 99}))
+
+
+def test_the_default_rungs_keep_a_top_setting_of_the_recorded_curves_for_a_quarter_of_the_epochs():
+    replay = runpy.run_path(str(ROOT / "benchmarks" / "rungs.py"))["replay"]
+    records = [json.loads(line) for line in shared("curves/bidaf-squad-v1.1.jsonl").read_text().splitlines()[:48]]
+    epochs, regrets = zip(*(replay(records, default_rungs(8 * 876), seed) for seed in range(20)), strict=True)
+    assert statistics.mean(epochs) < 48 * 8 / 4 and statistics.mean(regrets) < 0.1
+
+
+def test_the_first_trial_at_a_rung_passes_and_short_trials_skip_the_early_rungs():
+    assert reason_to_stop(point(1, 0, rung=0), []) is None
+    assert (default_rungs(7000), default_rungs(600), default_rungs(5)) == (
+        [1 / 32, 1 / 8, 3 / 8],
+        [1 / 8, 3 / 8],
+        [3 / 8],
+    )
