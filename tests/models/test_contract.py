@@ -43,7 +43,7 @@ MODELS = [
 ]
 QUICK = {
     "hidden": 16, "vector_size": 16, "optimizer": "adam", "lr": 0.005, "dropout": 0, "ema": 0, "decay": "none",
-    "epochs": 400, "eval_every": 20, "window": 48, "overlap": 12, "max_question": 12,
+    "epochs": 400, "eval_every": 20, "window": 32, "overlap": 12, "max_question": 12,
 }  # fmt: skip
 
 

@@ -82,9 +82,10 @@ def test_after_any_kill_the_same_command_gives_exactly_the_same_sweep(original, 
             errors = launch.finish(status)[1]
         assert "Traceback" not in errors and (status < 0 or "same command" in errors)
         check_mirror(tmp_path)
-        finished += [trial for trial in trials_of(tmp_path) if not trial.unfinished]
+        assert all(trial in trials_of(tmp_path) for trial in finished)
+        finished = [trial for trial in trials_of(tmp_path) if not trial.unfinished]
     with Launch(tmp_path, *SIX) as launch:
-        wait_for(lambda: under_way(0))
+        wait_for(lambda: under_way(len(finished) + 1) and launch.workers())
         for worker in launch.workers():
             worker.kill()
         assert "worker died" in launch.finish()[1]

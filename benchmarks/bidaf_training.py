@@ -1,0 +1,71 @@
+"""Training speed of the start-conditioned BiDAF at the paper's size, beside a stock PyTorch one.
+
+Usage: python benchmarks/bidaf_training.py --train FILE --dev FILE --vectors FILE [--set hidden=100]
+"""
+
+import itertools
+import time
+from functools import partial
+
+import stock_bidaf
+import torch
+
+from squadtune import flags
+from squadtune.data.corpus import prepare
+from squadtune.presets import resolve
+from squadtune.training.devices import open_device
+from squadtune.training.schedule import Schedule
+from squadtune.training.workbench import Workbench
+
+
+def our_steps(bench, settings):
+    batches = bench.batches(settings)[0]
+    schedule = Schedule(settings, batches.windows.steps_an_epoch(settings.batch_size))
+    trainer = bench.trainer(settings, schedule.steps)
+    for epoch in itertools.count():
+        for rows in batches.windows.training_batches(settings.batch_size, settings.seed, epoch):
+            trainer.step(batches, rows, schedule.rates(0))
+            yield len(rows)
+
+
+def stock_steps(bench, settings):
+    split, windows = bench.corpus(settings).train, bench.batches(settings)[0].windows
+    ids = torch.tensor(split.tokens.ids, dtype=torch.long)
+    columns = windows.context_first, windows.context_length, windows.question_first, windows.question_length
+    examples = [
+        (ids[c : c + c_length], ids[q : q + q_length], torch.tensor(span - 1))
+        for c, c_length, q, q_length, span in zip(*columns, windows.span, strict=True)
+        if span.any()
+    ]
+    return stock_bidaf.training_steps(examples, torch.tensor(split.words.vectors), settings, bench.device)
+
+
+def examples_per_second(steps, device, warm_up, timed):
+    def run(count):
+        done = sum(itertools.islice(steps, count))
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        return done, time.perf_counter()
+
+    _, began = run(warm_up)
+    done, ended = run(timed)
+    return done / (ended - began)
+
+
+def compare(source, settings, device):
+    """Ours and the stock one's examples a second. On a GPU, ours first takes an epoch to capture its graphs."""
+    bench = Workbench(partial(prepare, source), device, None)
+    our_counts, stock_counts = ((900, 900), (5, 60)) if device.type == "cuda" else ((2, 40), (1, 4))
+    stock = examples_per_second(stock_steps(bench, settings), device, *stock_counts)
+    ours = examples_per_second(our_steps(bench, settings), device, *our_counts)
+    name = torch.cuda.get_device_name() if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
+    print(f"{name}: squadtune {ours:,.1f} examples/s, stock {stock:,.1f}: {ours / stock:.1f} times", flush=True)
+    return ours, stock
+
+
+if __name__ == "__main__":
+    parser = flags.Parser(description=__doc__)
+    flags.add_training(parser)
+    arguments = parser.parse_args()
+    source = flags.choose_source(arguments, "squad", "cuda", "python benchmarks/bidaf_training.py")
+    compare(source, resolve(dict(arguments.set)), open_device(arguments.device))

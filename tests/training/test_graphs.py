@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+import torch
+from support import outcome, tiny, trained, workbench
+
+from squadtune.models.build import build_model
+from squadtune.training import devices, trainer
+from squadtune.training.graphs import fuse
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+RECIPES = [{"ema": 0.9, "l2": 1e-4}, {"preset": "dcn", "weight_decay": 0.1, "characters": True, "self_attention": True}]
+
+
+def losses(run):
+    return [loss for point in outcome(run.curve) for loss in (point["train_loss"], point["dev"]["loss"])]
+
+
+def on_gpu():
+    return workbench(limit=200, device=torch.device("cuda", 0))
+
+
+@needs_gpu
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_gpu_graphs_train_as_the_cpu_does(recipe, tmp_path):
+    settings = tiny(dropout=0, hidden=40, **recipe)
+    plain = trained(workbench(limit=200), settings, tmp_path / "cpu")
+    assert losses(trained(on_gpu(), settings, tmp_path / "gpu")) == pytest.approx(losses(plain), rel=0.02)
+
+
+@needs_gpu
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_warm_gpu_worker_takes_the_next_trials_rates(compiled, tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "_STEPS_THAT_REPAY_COMPILING", 0 if compiled else 10**9)
+    warm, settings = on_gpu(), tiny(dropout=0, lr=0.01, l2=1e-6, ema=0.5)
+    before = trained(warm, tiny(dropout=0.9, lr=1e-5, l2=0.1, ema=0.99), tmp_path / "before")
+    after = trained(warm, settings, tmp_path / "after")
+    assert after._trainer is before._trainer
+    assert losses(after) == pytest.approx(losses(trained(workbench(limit=200), settings, tmp_path / "cpu")), rel=0.03)
+
+
+@pytest.mark.parametrize("changes", [{}, {"preset": "dcn", "characters": True, "self_attention": True}])
+def test_fused_parts_trace_whole_and_compute_the_same(changes, monkeypatch):
+    """With the tracing back end, which needs no compiler."""
+    real_compile, settings, bench = torch.compile, tiny(**changes), workbench()
+    monkeypatch.setattr(torch, "compile", lambda f, **how: real_compile(f, backend="eager", fullgraph=True, **how))
+    model, (batch, _) = (
+        build_model(settings, bench.corpus(settings).lexicon),
+        bench.batches(settings)[0].gather(np.arange(4)),
+    )
+    plain = model(batch)
+    fuse(model)
+    monkeypatch.setattr(torch._dynamo.config, "suppress_errors", False)
+    torch.testing.assert_close(model(batch), plain)
+
+
+@pytest.mark.parametrize("preset", ["bidaf-conditioned", "baseline", "dcn", "bert-bidaf", "bert-linear-pointer"])
+def test_models_train_in_bfloat16(preset, tmp_path, monkeypatch):
+    """The CPU's autocast stands in for the GPU's, and finds any part that mixes types."""
+    settings = tiny(preset=preset, dropout=0, characters=True, self_attention=True)
+    plain = trained(workbench(), settings, tmp_path / "plain")
+    monkeypatch.setattr(devices, "has_bfloat16", lambda device: True)
+    assert losses(trained(workbench(), settings, tmp_path / "half")) == pytest.approx(losses(plain), rel=0.02)
