@@ -29,7 +29,7 @@ def replay(records, rungs, seed):
         scores, curve = {point["epoch"]: point["f1"] for point in record["curve"]}, []
         for rung, epoch in enumerate(fraction * EPOCHS for fraction in rungs):
             point = Evaluation(
-                step=rung, epoch=epoch, clock=0, dev={"f1": scores[epoch]}, threshold=None, train_loss=0,
+                step=rung, epoch=epoch, clock=0, dev={"f1": scores[epoch], "loss": 0}, threshold=None, train_loss=0,
                 examples_per_second=None, rung=rung, rung_score=scores[epoch],
             )  # fmt: skip
             curve.append(point)

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from squadtune.export.answering import load as load
+    from squadtune.export.exporting import export_model as export_model
     from squadtune.models.build import build_model as build_model
+    from squadtune.report.leaderboard import leaderboard as leaderboard
     from squadtune.search.space import choice as choice
     from squadtune.search.space import loguniform as loguniform
     from squadtune.search.space import uniform as uniform
@@ -18,6 +20,8 @@ _HOMES = {
     "Sweep": "sweep.definition",
     "build_model": "models.build",
     "choice": "search.space",
+    "export_model": "export.exporting",
+    "leaderboard": "report.leaderboard",
     "load": "export.answering",
     "loguniform": "search.space",
     "uniform": "search.space",

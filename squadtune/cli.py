@@ -9,7 +9,7 @@ from typing import Any
 
 from squadtune import flags
 from squadtune.errors import UserError
-from squadtune.terminal import results, run_command, say, table
+from squadtune.terminal import results, run_command, say_lines, table
 
 
 def _show(arguments: argparse.Namespace, facts: Mapping[str, Any]) -> None:
@@ -18,7 +18,7 @@ def _show(arguments: argparse.Namespace, facts: Mapping[str, Any]) -> None:
         return
     width = max(map(len, facts))
     for name, value in facts.items():
-        if value is not None and not isinstance(value, list):
+        if value is not None and not isinstance(value, list | dict):
             print(f"{name:{width}}  {round(value, 6) if isinstance(value, float) else value}")
 
 
@@ -34,12 +34,18 @@ def _presets(arguments: argparse.Namespace) -> None:
 
 
 def _data(arguments: argparse.Namespace) -> None:
+    from squadtune.data.checks import label_notes
     from squadtune.data.reading import read_examples
+    from squadtune.presets import resolve
+    from squadtune.report.data_summary import describe, summary_view
 
+    settings = resolve(dict(arguments.set))
     examples = read_examples(arguments.file)
-    counts = {label: examples.label_counts[label] for label in ("unanswerable", "repaired", "skipped")}
-    sizes = {"questions": len(examples), "contexts": len(examples.contexts)}
-    _show(arguments, sizes | counts | {"fingerprint": examples.fingerprint})
+    say_lines(label_notes(examples, arguments.file.name))
+    facts = describe(examples, settings)
+    _show(arguments, facts)
+    for part in [] if arguments.json else summary_view(facts, settings):
+        results.print(part, width=min(results.width, 120))
 
 
 def _train(arguments: argparse.Namespace) -> None:
@@ -60,14 +66,8 @@ def _score(arguments: argparse.Namespace) -> None:
     from squadtune.data.reading import read_examples, read_predictions
     from squadtune.metrics import score
 
-    gold, predictions = read_examples(arguments.gold), read_predictions(arguments.predictions)
-    ids = gold.column("id")
-    missing, unknown = len(set(ids) - predictions.keys()), len(predictions.keys() - set(ids))
-    if missing == len(ids):
-        raise UserError(f"No id in {arguments.predictions} is in {arguments.gold}. Check that they belong together.")
-    if missing or unknown:
-        say(f"{missing:,} questions have no prediction and count as wrong; {unknown:,} predictions match no question.")
-    _show(arguments, score(gold.references, [predictions.get(name) for name in ids]))
+    gold = read_examples(arguments.gold)
+    _show(arguments, score(gold.references, read_predictions(arguments.predictions, gold)))
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
@@ -99,16 +99,46 @@ def _predict(arguments: argparse.Namespace) -> None:
         print(json.dumps({name: answer.answer for name, answer in answers.items()}, indent=0))
 
 
+def _analyze(arguments: argparse.Namespace) -> None:
+    from squadtune.report.analysis import analyse
+
+    names = [arguments.model, *filter(None, [arguments.against])]
+    facts = analyse(names, arguments.gold, arguments.limit, arguments.device, arguments.out)
+    _show(arguments, facts | {"page": str(arguments.out)})
+
+
 def _leaderboard(arguments: argparse.Namespace) -> None:
-    from squadtune.report.leaderboard import leaderboard_rows, leaderboard_view
+    from squadtune.export.sweep_files import SweepFiles
+    from squadtune.report.leaderboard import leaderboard_csv, leaderboard_rows, leaderboard_view
     from squadtune.search.study import Study
 
-    study = Study.open(arguments.results, arguments.name)
-    trials = study.standing()
-    if arguments.json:
-        print(json.dumps(leaderboard_rows(trials)))
+    if arguments.csv:
+        print(leaderboard_csv(arguments.name, arguments.results), end="")
+    elif arguments.json:
+        print(json.dumps(leaderboard_rows(Study.open(arguments.results, arguments.name))))
     else:
-        results.print(leaderboard_view(study.header, trials))
+        results.print(leaderboard_view(SweepFiles(Study.open(arguments.results, arguments.name))))
+
+
+def _report(arguments: argparse.Namespace) -> None:
+    from squadtune.export.sweep_files import SweepFiles
+    from squadtune.report.page import write_report
+    from squadtune.search.study import Study
+
+    _show(arguments, {"report": str(write_report(SweepFiles(Study.open(arguments.results, arguments.name))))})
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    from squadtune.export.exporting import export_model
+
+    _show(arguments, export_model(arguments.name, arguments.folder, top=arguments.top, results=arguments.results))
+
+
+def _fetch(arguments: argparse.Namespace) -> None:
+    from squadtune.export.fetching import fetch
+
+    for folder in fetch(arguments.storage, arguments.name, arguments.results):
+        print(folder, flush=True)
 
 
 def _ui(arguments: argparse.Namespace) -> None:
@@ -124,13 +154,16 @@ def _parser() -> argparse.ArgumentParser:
     def command(run: Callable[[argparse.Namespace], None], about: str) -> argparse.ArgumentParser:
         added = commands.add_parser(run.__name__.lstrip("_"), help=about, description=about)
         added.set_defaults(run=run)
-        if run is not _ui:
+        if run not in (_ui, _fetch):
             added.add_argument("--json", action="store_true", help="print the result as JSON")
         return added
 
     model_help = "a model folder, or a Hugging Face question-answering model"
     command(_presets, "List the models.")
-    command(_data, "Check and describe a data file.").add_argument("file", type=Path)
+
+    data = command(_data, "Check and describe a data file.")
+    data.add_argument("file", type=Path)
+    flags.add_set(data)
 
     train = command(_train, "Train one model, without Ray.")
     train.add_argument("preset", help="see `squadtune presets`")
@@ -153,9 +186,28 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--context")
     flags.add_device(predict)
 
+    analyze = command(_analyze, "Write a page of a model's errors, or compare two models question by question.")
+    analyze.add_argument("model", help=f"{model_help}, or a predictions file")
+    analyze.add_argument("gold", type=Path)
+    analyze.add_argument("--against", metavar="MODEL", help="a second model or predictions file")
+    analyze.add_argument("--out", type=Path, default=Path("analysis.html"), metavar="PAGE")
+    flags.add_limit(analyze)
+    flags.add_device(analyze)
+
     leaderboard = command(_leaderboard, "Rank a sweep's trials, also while it runs.")
-    leaderboard.add_argument("name")
-    flags.add_results(leaderboard)
+    report = command(_report, "Write a sweep's report, one HTML page.")
+    export = command(_export, "Write a sweep's winning model as a self-contained folder.")
+    for about_a_sweep in (leaderboard, report, export):
+        about_a_sweep.add_argument("name")
+        flags.add_results(about_a_sweep)
+    leaderboard.add_argument("--csv", action="store_true", help="print the result as CSV")
+    export.add_argument("folder", type=Path)
+    export.add_argument("--top", type=flags.positive_int, default=1, metavar="K", help="an ensemble of the best K")
+
+    fetch = command(_fetch, "Bring sweeps from a cluster's storage into the results folder.")
+    fetch.add_argument("storage", help="the folder or S3 URI that the sweep had as --storage")
+    fetch.add_argument("name", nargs="?", help="default: every sweep")
+    flags.add_results(fetch)
 
     ui = command(_ui, "Serve the MLflow UI on this machine only, and print the leaderboard's link.")
     ui.add_argument("name", nargs="?", help="default: every sweep")

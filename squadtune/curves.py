@@ -27,5 +27,5 @@ def throughput(curve: Sequence[Evaluation]) -> float | None:
 
 
 def best_of(curve: Sequence[Evaluation]) -> Evaluation | None:
-    """The evaluation whose weights are kept: the earliest with the highest F1."""
-    return max(curve, key=lambda point: point.dev["f1"], default=None)
+    """The evaluation whose weights are kept: that with the highest F1, and of those the lowest loss."""
+    return max(curve, key=lambda point: (point.dev["f1"], -point.dev["loss"]), default=None)

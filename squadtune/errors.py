@@ -15,6 +15,10 @@ class SweepError(Exception):
     """Work that started well cannot go on. The message says why and how to continue."""
 
 
+class StorageError(SweepError):
+    """Checkpoints cannot be read or written, which is no fault of any one trial."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     names = list(known)
     close = difflib.get_close_matches(name, names, n=1)

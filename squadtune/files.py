@@ -1,5 +1,6 @@
 """Writing files so that a crash leaves the old one or the new one, never a part."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -19,6 +20,14 @@ def appearing_whole(path: Path) -> Iterator[Path]:
         (scratch / "draft").replace(path)
     finally:
         shutil.rmtree(scratch)
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """For large files that never change: on the same disk they take their space once."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
 
 
 def remove_drafts(folder: Path) -> None:

@@ -20,10 +20,14 @@ class Parser(argparse.ArgumentParser):
         raise UserError(f"{message}. See `{self.prog} --help`.")
 
 
-def positive_int(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, not {text!r}")
+def whole_number(text: str, least: int = 0) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise argparse.ArgumentTypeError(f"expected a whole number of at least {least}, not {text!r}")
     return int(text)
+
+
+def positive_int(text: str) -> int:
+    return whole_number(text, least=1)
 
 
 def seconds(text: str) -> float:
@@ -59,14 +63,19 @@ def add_limit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--limit", type=positive_int, metavar="N", help="use a fixed sample of N questions a split")
 
 
+def add_set(parser: argparse.ArgumentParser) -> None:
+    about = "fix a setting; repeatable"
+    parser.add_argument("--set", type=_assignment, action="append", default=[], metavar="KEY=VALUE", help=about)
+
+
 def add_training(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--data", choices=("squad", "squad2", "demo", "demo2"), help="default: SQuAD on a GPU, otherwise demo")
     add("--train", type=Path, metavar="FILE", help="your own training questions")
-    add("--dev", type=Path, metavar="FILE", help="your own questions to score on")
+    add("--dev", type=Path, metavar="FILE", help="your own questions to score on (default: a tenth of --train)")
     add("--vectors", metavar="FILE|none", help="word vectors as text, or none to learn them (default: GloVe)")
     add_limit(parser)
-    add("--set", type=_assignment, action="append", default=[], metavar="KEY=VALUE", help="fix a setting; repeatable")
+    add_set(parser)
     add_device(parser)
     add_results(parser)
 
@@ -76,9 +85,9 @@ def choose_source(arguments: argparse.Namespace, real: str, device: str, command
     from squadtune.data.sources import Source
 
     if arguments.data and (arguments.train or arguments.dev):
-        raise UserError("Pass either --data or --train with --dev, not both.")
-    if bool(arguments.train) != bool(arguments.dev):
-        raise UserError("--train and --dev go together. Pass both.")
+        raise UserError("Pass either --data or --train, not both.")
+    if arguments.dev and not arguments.train:
+        raise UserError("--dev needs --train. Pass both, or --train alone.")
     demo = real.replace("squad", "demo")
     chosen = arguments.data or arguments.train
     name = arguments.data if chosen else real if device == "cuda" else demo

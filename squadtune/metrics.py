@@ -13,7 +13,7 @@ _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 
 
 @lru_cache(maxsize=1 << 17)
-def _words(text: str) -> tuple[str, ...]:
+def normalised_words(text: str) -> tuple[str, ...]:
     return tuple(_ARTICLES.sub(" ", text.lower().translate(_PUNCTUATION)).split())
 
 
@@ -28,8 +28,8 @@ def question_scores(references: Sequence[Sequence[str]], predictions: Sequence[s
     scores = np.zeros((len(references), 2))
     for row, answers, prediction in zip(scores, references, predictions, strict=True):
         if prediction is not None:
-            predicted = _words(prediction)
-            golds = {words for words in map(_words, answers) if words} or {()}
+            predicted = normalised_words(prediction)
+            golds = {words for words in map(normalised_words, answers) if words} or {()}
             row[:] = predicted in golds, max(_f1(predicted, gold) for gold in golds)
     return scores
 

@@ -8,6 +8,7 @@ from squadtune.errors import UserError, unknown
 from squadtune.settings import Settings, Value
 
 DEMO_ENCODER = "demo"
+PAPER_DATA = {"squad": "the SQuAD 1.1 test set", "squad2": "half of the SQuAD 2.0 dev set"}
 
 
 @dataclass(frozen=True)

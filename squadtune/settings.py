@@ -1,7 +1,7 @@
 """Everything that decides what a trial computes."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -108,3 +108,20 @@ class Settings(BaseModel):
     @property
     def rows_per_step(self) -> int:
         return self.batch_size * self.accumulation
+
+    @property
+    def input_shape(self) -> tuple:
+        """Models of one shape read the very same batches."""
+        return InputKind.of(self), self.window, self.overlap, self.max_question
+
+
+class InputKind(NamedTuple):
+    """Models of one kind read the same tokens, vectors and encoder."""
+
+    vector_size: int
+    encoder: str
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        size = 0 if settings.embedding == "finetuned" else settings.vector_size
+        return cls(size, "" if settings.embedding == "words" else settings.encoder)

@@ -1,71 +1,154 @@
-"""A trial's checkpoints and best weights, on a disk or in an object store."""
+"""Files on a disk or in an object store, and a trial's share of them."""
 
 import re
+import shutil
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import NamedTuple
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
 
+import pyarrow as pa
 from pyarrow import fs
 
-_NAME = re.compile(r"(checkpoint|weights)-(\d+)-([0-9a-f]{8})\.safetensors")
+from squadtune.errors import StorageError, UserError, first_line, redact
+
+Kind = Literal["checkpoint", "weights", "answers"]
+_NAME = re.compile(r"(\w+)-(\d+)-([0-9a-f]{8})\.safetensors")
+_DRAFT = ".part"
+
+
+@dataclass(frozen=True)
+class Store:
+    """Files by their path under a root. Each appears whole or not at all."""
+
+    filesystem: fs.FileSystem
+    root: str
+    label: str  # Safe to show and to store.
+
+    @classmethod
+    def at(cls, place: str | Path) -> Self:
+        if isinstance(place, Path) or "://" not in place:
+            folder = str(Path(place).expanduser().resolve())
+            return cls(fs.LocalFileSystem(), folder, folder)
+        try:
+            filesystem, root = fs.FileSystem.from_uri(place)
+        except (OSError, ValueError) as error:
+            # The message may quote the URI in pieces, which redacting would not recognise.
+            cause = "it is not well formed" if "@" in place else first_line(error)
+            raise UserError(f"Cannot use the storage {redact(place)}: {cause}. Give a folder or s3://BUCKET.") from None
+        return cls(filesystem, root.rstrip("/"), redact(place).rstrip("/"))
+
+    def under(self, name: str) -> Self:
+        return type(self)(self.filesystem, f"{self.root}/{name}", f"{self.label}/{name}")
+
+    @contextmanager
+    def _using(self) -> Iterator[None]:
+        """Passes over a file that is not there, and says which storage any other fault is in."""
+        try:
+            with suppress(FileNotFoundError):
+                yield
+        except OSError as error:
+            raise StorageError(f"Cannot use the storage {self.label}: {first_line(error)}") from error
+
+    def _entries(self, folder: str, recursive: bool) -> list[fs.FileInfo]:
+        with self._using():
+            return self.filesystem.get_file_info(fs.FileSelector(f"{self.root}/{folder}".rstrip("/"), True, recursive))
+        return []
+
+    def names(self, folder: str = "") -> list[str]:
+        return [entry.base_name for entry in self._entries(folder, recursive=False)]
+
+    def read(self, name: str) -> bytes | None:
+        with self._using(), self.filesystem.open_input_stream(f"{self.root}/{name}") as file:
+            return file.read()
+        return None
+
+    @contextmanager
+    def _writing(self, name: str) -> Iterator[pa.NativeFile]:
+        path = draft = f"{self.root}/{name}"
+        # An object store shows an upload whole or not at all. A disk needs a rename for that.
+        if self.filesystem.type_name == "local":
+            draft = f"{path}.{uuid.uuid4().hex}{_DRAFT}"
+        try:
+            if draft != path:
+                self.filesystem.create_dir(path.rpartition("/")[0])
+            with self.filesystem.open_output_stream(draft) as file:
+                yield file
+            if draft != path:
+                self.filesystem.move(draft, path)
+        except OSError as error:
+            if draft != path:
+                with suppress(OSError):
+                    self.filesystem.delete_file(draft)
+            raise StorageError(f"Cannot write to the storage {self.label}: {first_line(error)}") from error
+
+    def write(self, name: str, payload: bytes) -> None:
+        with self._writing(name) as file:
+            file.write(payload)
+
+    def delete(self, name: str) -> None:
+        with self._using():
+            self.filesystem.delete_file(f"{self.root}/{name}")
+
+    def delete_folder(self, name: str) -> None:
+        with self._using():
+            self.filesystem.delete_dir(f"{self.root}/{name}")
+
+    def _sizes(self, folder: str) -> set[tuple[str, int]]:
+        files = (entry for entry in self._entries(folder, recursive=True) if entry.is_file)
+        named = ((file.path.removeprefix(f"{self.root}/"), file.size) for file in files)
+        # An object's key may hold "..", which on a disk would lead out of the root.
+        return {(name, size) for name, size in named if not name.endswith(_DRAFT) and ".." not in name.split("/")}
+
+    def copy_missing(self, folder: str, target: "Store") -> None:
+        """For files that never change once written."""
+        for name, _ in self._sizes(folder) - target._sizes(folder):
+            path = f"{self.root}/{name}"
+            with self._using(), self.filesystem.open_input_stream(path) as source, target._writing(name) as file:
+                shutil.copyfileobj(source, file, 1 << 24)
 
 
 class _Stored(NamedTuple):
     step: int
     checksum: int
-    path: str
+    name: str
 
 
+@dataclass(frozen=True)
 class TrialFolder:
     """Each file's name holds its step and its checksum, so a torn file is known as such."""
 
-    def __init__(self, filesystem: fs.FileSystem, path: str) -> None:
-        self._filesystem, self._path = filesystem, path
+    store: Store
+    number: int
 
-    def _files(self) -> list[fs.FileInfo]:
-        return self._filesystem.get_file_info(fs.FileSelector(self._path, allow_not_found=True))
+    def _folder(self, kind: Kind) -> str:
+        # Answers are small and always kept. Apart, they leave trials/ with only the few that hold weights.
+        return f"{'answers' if kind == 'answers' else 'trials'}/{self.number}"
 
-    def _stored(self, kind: str) -> list[_Stored]:
+    def _stored(self, kind: Kind) -> list[_Stored]:
         """Latest first."""
-        matches = ((_NAME.fullmatch(file.base_name), file.path) for file in self._files())
-        return sorted(
-            (_Stored(int(m[2]), int(m[3], 16), path) for m, path in matches if m and m[1] == kind), reverse=True
-        )
-
-    def _write(self, kind: str, step: int, payload: bytes) -> None:
-        path = f"{self._path}/{kind}-{step}-{zlib.crc32(payload):08x}.safetensors"
-        # An object store shows an upload whole or not at all. A disk needs a rename for that.
-        draft = f"{self._path}/{uuid.uuid4().hex}.part" if self._filesystem.type_name == "local" else path
-        if draft != path:
-            self._filesystem.create_dir(self._path)
-        try:
-            with self._filesystem.open_output_stream(draft) as file:
-                file.write(payload)
-        except OSError:
-            self._delete(draft)
-            raise
-        if draft != path:
-            self._filesystem.move(draft, path)
-        for other in self._stored(kind):
-            if other.step == step and other.path != path:
-                self._delete(other.path)
+        matches = filter(None, map(_NAME.fullmatch, self.store.names(self._folder(kind))))
+        found = (_Stored(int(m[2]), int(m[3], 16), f"{self._folder(kind)}/{m[0]}") for m in matches if m[1] == kind)
+        return sorted(found, reverse=True)
 
     def _read(self, stored: _Stored) -> bytes | None:
-        with self._filesystem.open_input_stream(stored.path) as file:
-            payload = file.read()
-        return payload if zlib.crc32(payload) == stored.checksum else None
+        payload = self.store.read(stored.name)
+        return payload if payload and zlib.crc32(payload) == stored.checksum else None
 
-    def _delete(self, path: str) -> None:
-        with suppress(FileNotFoundError):
-            self._filesystem.delete_file(path)
+    def save(self, kind: Kind, step: int, payload: bytes) -> None:
+        """The checkpoint before stays too, in case this one is torn by a power cut."""
+        name = f"{self._folder(kind)}/{kind}-{step}-{zlib.crc32(payload):08x}.safetensors"
+        self.store.write(name, payload)
+        others = [stored for stored in self._stored(kind) if stored.name != name]
+        older = [stored for stored in others if stored.step < step and kind == "checkpoint"][1:]
+        for stale in older + [stored for stored in others if stored.step == step]:
+            self.store.delete(stale.name)
 
-    def save_checkpoint(self, step: int, payload: bytes) -> None:
-        """Keeps the one before too, in case this one is torn by a power cut."""
-        self._write("checkpoint", step, payload)
-        for old in [stored for stored in self._stored("checkpoint") if stored.step < step][1:]:
-            self._delete(old.path)
+    def load(self, kind: Kind, step: int) -> bytes | None:
+        return next(filter(None, (self._read(stored) for stored in self._stored(kind) if stored.step == step)), None)
 
     def checkpoints(self) -> Iterator[tuple[int, bytes]]:
         """The whole ones, latest first."""
@@ -73,21 +156,15 @@ class TrialFolder:
             if payload := self._read(stored):
                 yield stored.step, payload
             else:
-                self._delete(stored.path)
+                self.store.delete(stored.name)
 
-    def save_weights(self, step: int, payload: bytes) -> None:
-        self._write("weights", step, payload)
-
-    def weights(self, step: int) -> bytes | None:
-        return next((self._read(stored) for stored in self._stored("weights") if stored.step == step), None)
-
-    def tidy(self, *, weights_of: int | None, checkpoints: bool) -> None:
-        """Deletes everything but the weights of one step and, if asked, the checkpoints."""
-        kept = {stored.path for stored in self._stored("weights") if stored.step == weights_of}
-        kept |= {stored.path for stored in self._stored("checkpoint") if checkpoints}
-        for file in self._files():
-            if file.path not in kept:
-                self._delete(file.path)
-        if not kept and not checkpoints:
-            with suppress(FileNotFoundError):
-                self._filesystem.delete_dir(self._path)
+    def tidy(self, best_step: int | None, *, weights: bool = True, checkpoints: bool = True) -> None:
+        """Deletes everything but the best step's answers and, if asked, its weights and the checkpoints."""
+        best = self._stored("answers") + (self._stored("weights") if weights else [])
+        kept = {stored.name for stored in best if stored.step == best_step}
+        kept |= {stored.name for stored in self._stored("checkpoint") if checkpoints}
+        for folder in (self._folder("answers"), self._folder("weights")):
+            for name in {f"{folder}/{name}" for name in self.store.names(folder)} - kept:
+                self.store.delete(name)
+        if not checkpoints and not self._stored("weights"):
+            self.store.delete_folder(self._folder("weights"))

@@ -27,6 +27,11 @@ def say(message: str) -> None:
     notices.print(message, soft_wrap=True)
 
 
+def say_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        say(line)
+
+
 def progress_bar(*, shown: bool = True) -> Progress:
     label = TextColumn("{task.description}", markup=False)
     columns = label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
@@ -60,13 +65,13 @@ def run_command(command: Callable[[], object]) -> None:
     except KeyboardInterrupt:
         say("Interrupted. Run the same command again to continue.")
         sys.exit(130)
-    except (UserError, SweepError) as error:
-        say(f"Error: {error}")
-        sys.exit(2 if isinstance(error, UserError) else 1)
     except Exception as error:
         if is_disk_full(error):
             say("Error: The disk is full. Free some space, then run the same command again to continue.")
             sys.exit(1)
+        if isinstance(error, UserError | SweepError):
+            say(f"Error: {error}")
+            sys.exit(2 if isinstance(error, UserError) else 1)
         if isinstance(error, OSError) and error.filename:
             say(f"Error: {first_line(error)}. Check the path and its permissions.")
             sys.exit(2)

@@ -21,6 +21,7 @@ sweep = Sweep(
     preset="baseline",
     variants=dict(zip(STEPS, accumulate(STEPS.values(), or_), strict=True)),
     seeds=3,
+    paper_gains=dict(zip(list(STEPS)[1:], [1.76, 3.65, 4.63, 3.16, 12.69, 2.27, 1.69], strict=True)),
 )
 
 if __name__ == "__main__":

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from pyarrow import fs
 
 from squadtune import cli
 from squadtune.data.corpus import prepare
 from squadtune.data.sources import Source
 from squadtune.presets import resolve
-from squadtune.storage import TrialFolder
+from squadtune.storage import Store, TrialFolder
 from squadtune.training.run import Run
 from squadtune.training.workbench import Workbench
 
@@ -53,7 +52,7 @@ def workbench(name="demo", limit=48, builder=None, device=CPU):
 
 
 def trial_folder(path):
-    return TrialFolder(fs.LocalFileSystem(), str(path))
+    return TrialFolder(Store.at(path), 0)
 
 
 def trained(bench, settings, path, **options):

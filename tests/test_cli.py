@@ -47,7 +47,7 @@ def test_a_trained_folder_evaluates_and_predicts_wherever_it_is(capsys, facts, t
     model = load(folder)
     assert model.answer("Where?", "  ").answer == ""
     assert model.answer("", context).answer in context
-    words = model._lexicon.encode(Examples.of([Question("?", "unseen")])).words
+    words = model.lexicon.encode(Examples.of([Question("?", "unseen")])).words
     assert words.vectors[1].tolist() == [3, 2, 1]
 
 
@@ -85,7 +85,7 @@ def test_an_encoder_with_no_span_head_is_refused():
         ("train bidaf --set dropout=1.5", "less than 1"),
         ("train bidaf --set dropout", "KEY=VALUE"),
         ("train bidaf --set conditioning=summary", "no effect"),
-        ("train bidaf --train a.json", "--dev"),
+        ("train bidaf --dev a.json", "--train"),
         ("train bert-cased --set window=600", "at most 512"),
         ("data missing.json", "missing.json"),
         ("predict . --question why", "--context"),

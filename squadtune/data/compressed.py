@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import zipfile
 import zlib
@@ -10,22 +11,35 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import pyarrow as pa
+
 from squadtune.errors import UserError, first_line
 
 
-def _open_zip(path: Path, member: str | None = None) -> IO[bytes]:
+def _only_member(path: Path) -> str:
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
-        if member is None and len(names) != 1:
-            raise UserError(f"{path} holds {len(names)} files ({', '.join(names[:5])}). Unzip it and name one.")
-        return archive.open(member or names[0])
+    if len(names) != 1:
+        raise UserError(f"{path} holds {len(names)} files ({', '.join(names[:5])}). Unzip it and name one.")
+    return names[0]
 
 
-_OPENERS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+def _open_zip(path: Path, member: str | None) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        return archive.open(member or _only_member(path))
+
+
+def _open_zstd(path: Path) -> IO[bytes]:
+    return io.BufferedReader(pa.CompressedInputStream(path.open("rb"), "zstd"))
+
+
+_OPENERS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zst": _open_zstd}
 
 
 def inner_suffix(path: Path) -> str:
     """The suffix that names the format: .json for dev.json.gz."""
+    if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
+        return Path(_only_member(path)).suffix.lower()
     return (path.with_suffix("") if path.suffix.lower() in (*_OPENERS, ".zip") else path).suffix.lower()
 
 
@@ -36,9 +50,17 @@ def open_bytes(path: Path, member: str | None = None) -> Iterator[IO[bytes]]:
         opener = _OPENERS.get(suffix, lambda plain: plain.open("rb"))
         with _open_zip(path, member) if suffix == ".zip" else opener(path) as file:
             yield file
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except UnicodeDecodeError as error:
+        near = error.object[max(error.start - 25, 0) : error.start].decode(errors="ignore")
+        place = f"after {near!r}" if near else "at its start"
+        raise UserError(f"{path} is not UTF-8 text ({place}). Save it as UTF-8; in Excel, as CSV UTF-8.") from None
     except (EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
         if getattr(error, "errno", None):
             raise
         raise UserError(f"{path} is damaged or cut short ({first_line(error)}). Fetch or save it again.") from None
+
+
+def read_text(path: Path) -> str:
+    """With every line ending in \\n."""
+    with open_bytes(path) as file:
+        return io.TextIOWrapper(file, "utf-8-sig").read()

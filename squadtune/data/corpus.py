@@ -1,25 +1,15 @@
 """Data made ready for one kind of model."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
 
 from squadtune.data.encoders import load_encoder
 from squadtune.data.lexicon import Encoded, Lexicon, frequent_words
 from squadtune.data.sources import Source
 from squadtune.data.vectors import vector_size
-from squadtune.settings import Settings
+from squadtune.settings import InputKind
+from squadtune.terminal import say
 
-
-class InputKind(NamedTuple):
-    """Models of one kind read the same corpus."""
-
-    vector_size: int
-    encoder: str
-
-    @classmethod
-    def of(cls, settings: Settings) -> Self:
-        size = 0 if settings.embedding == "finetuned" else settings.vector_size
-        return cls(size, "" if settings.embedding == "words" else settings.encoder)
+_POOR_COVERAGE = 0.8
 
 
 @dataclass(frozen=True)
@@ -42,4 +32,10 @@ def prepare(source: Source, kind: InputKind) -> Corpus:
         lexicon = Lexicon(vector_size(vectors), vectors, encoder=encoder)
     else:
         lexicon = Lexicon(kind.vector_size, vocabulary=frequent_words(train), encoder=encoder)
-    return Corpus(lexicon, lexicon.encode(train), lexicon.encode(dev))
+    corpus = Corpus(lexicon, lexicon.encode(train), lexicon.encode(dev))
+    if lexicon.vectors and corpus.train.coverage < _POOR_COVERAGE:
+        say(
+            f"Warning: {source.vectors_title} has vectors for only {corpus.train.coverage:.0%} of the training tokens. "
+            "Pass --vectors with a file for this language or field, or --vectors none to learn them."
+        )
+    return corpus

@@ -149,3 +149,21 @@ def load_finetuned(name: str) -> tuple[Encoder, dict[str, torch.Tensor]]:
     if missing or not isinstance(getattr(model, "qa_outputs", None), torch.nn.Linear):
         raise UserError(f"{name} has no trained span head. Train one: squadtune train bert-cased --set encoder={name}")
     return encoder, model.qa_outputs.state_dict()
+
+
+def save_for_transformers(folder: Path, encoder: Encoder, body: dict[str, Any], head: dict[str, Any]) -> None:
+    """The reverse of `load_finetuned`: files that AutoModelForQuestionAnswering and AutoTokenizer open."""
+    transformers, layout, token = _transformers(), encoder.layout, encoder.tokenizer.id_to_token
+    model = transformers.AutoModelForQuestionAnswering.from_config(_config(encoder.config))
+    _without_pooler(model.base_model).load_state_dict(body)
+    model.qa_outputs.load_state_dict(head)
+    model.save_pretrained(folder)
+    typed = layout.question_type != layout.context_type and encoder.config.get("type_vocab_size", 0) > 1
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=Tokenizer.from_str(encoder.tokenizer_json),
+        cls_token=token(layout.before[0]),
+        sep_token=token(layout.after[-1]),
+        pad_token=token(encoder.config.get("pad_token_id") or 0),
+        model_max_length=encoder.max_length,
+        model_input_names=["input_ids", *["token_type_ids"] * typed, "attention_mask"],
+    ).save_pretrained(folder)

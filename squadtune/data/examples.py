@@ -11,7 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from squadtune.data.cache import digest
+from squadtune.errors import UserError
 
+LABELS = "given", "unanswerable", "repaired", "skipped"
+LONGEST_CONTEXT, LONGEST_QUESTION = 5_000_000, 5_000
+_DOCUMENTS_TO_RESAMPLE = 30
 _SCHEMA = pa.schema(
     {
         "id": pa.string(),
@@ -39,6 +43,15 @@ class Question(NamedTuple):
     document: str = ""
 
 
+def _refuse_too_long(question: Question, place: str) -> None:
+    if len(question.context) > LONGEST_CONTEXT:
+        raise UserError(f"{place}: the context is over {LONGEST_CONTEXT:,} characters. Split it into several.")
+    if len(question.text.strip()) > LONGEST_QUESTION:
+        raise UserError(
+            f"{place}: the question is over {LONGEST_QUESTION:,} characters. Is it swapped with the context?"
+        )
+
+
 def _locate(question: Question) -> tuple[str, int, int]:
     """How the training label was found, and its characters in the context."""
     if not question.answers:
@@ -49,12 +62,12 @@ def _locate(question: Question) -> tuple[str, int, int]:
         claimed = (start or 0) + len(text) - len(text.lstrip())
         if start is not None and claimed >= 0 and question.context.startswith(wanted, claimed):
             return "given", claimed, claimed + len(wanted)
-        pattern = re.escape(wanted)
-        # "art" is more likely the word than the inside of "party".
-        for candidate in (rf"(?<!\w){pattern}(?!\w)", pattern):
-            if places := [match.start() for match in re.finditer(candidate, question.context)]:
-                nearest = min((abs(place - claimed), place) for place in places)[1]
-                return "repaired", nearest, nearest + len(wanted)
+        exact, loose = re.escape(wanted), r"\s+".join(map(re.escape, wanted.split()))
+        # With no offset to go by, "art" is more likely the word than the inside of "party".
+        patterns = [rf"(?<!\w){exact}(?!\w)"] if start is None or start < 0 else []
+        for pattern in (*patterns, exact, loose):
+            if spans := [match.span() for match in re.finditer(pattern, question.context)]:
+                return "repaired", *min((abs(span[0] - claimed), span) for span in spans)[1]
     return "skipped", -1, -1
 
 
@@ -65,17 +78,22 @@ class Examples:
     table: pa.Table
 
     @classmethod
-    def of(cls, questions: Iterable[Question]) -> Self:
+    def of(cls, questions: Iterable[Question], origin: str = "The input") -> Self:
         contexts: dict[str, int] = {}
         uses: Counter[str] = Counter()
         rows = []
         for position, question in enumerate(questions):
-            name = question.id or str(position)
+            name = given = question.id or str(position)
+            _refuse_too_long(question, f"{origin}, question {position + 1}")
+            while uses[name]:
+                uses[given] += 1
+                name = f"{given}#{uses[given]}"
             uses[name] += 1
-            name = name if uses[name] == 1 else f"{name}#{uses[name]}"
             context = contexts.setdefault(question.context, len(contexts))
             answers = [answer.text for answer in question.answers]
             rows.append((name, question.document, context, question.text, answers, *_locate(question)))
+        if not rows:
+            raise UserError(f"{origin} holds no questions. docs/data.md shows the formats.")
         columns: list[Sequence[object]] = list(zip(*rows, strict=True))
         fingerprint = digest(list(contexts), columns[2:])
         columns[2] = pa.DictionaryArray.from_arrays(pa.array(columns[2], pa.int32()), list(contexts))
@@ -109,11 +127,26 @@ class Examples:
     def label_counts(self) -> Counter[str]:
         return Counter(self.column("label"))
 
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """Numbers the questions that stand or fall together: by document if there are enough, else by context."""
+        documents = self.table["document"].combine_chunks().dictionary_encode()
+        enough = len(documents.dictionary) >= _DOCUMENTS_TO_RESAMPLE
+        return documents.indices.to_numpy() if enough else self.context_of
+
+    def texts_at(self, spans: Iterable[Sequence[int]]) -> list[str]:
+        """Each question's answer, from its start and end in the context."""
+        return [self.contexts[at][start:end] for at, (start, end) in zip(self.context_of, spans, strict=True)]
+
     def sample(self, limit: int | None) -> Self:
         """The same `limit` questions every time, drawn from the whole file and not just its first articles."""
         if limit is None or limit >= len(self):
             return self
-        table = self.table.take(np.sort(np.random.RandomState(0).permutation(len(self))[:limit]))
-        contexts = table["context"].cast(pa.large_string()).combine_chunks().dictionary_encode()
-        table = table.set_column(table.schema.get_field_index("context"), "context", contexts)
-        return type(self)(table.replace_schema_metadata({"fingerprint": digest(self.fingerprint, limit)}))
+        return self.subset(np.sort(np.random.RandomState(0).permutation(len(self))[:limit]))
+
+    def subset(self, rows: np.ndarray) -> Self:
+        used, context_of = np.unique(self.context_of[rows], return_inverse=True)
+        texts = self.table["context"].combine_chunks().dictionary.take(used)
+        contexts = pa.DictionaryArray.from_arrays(context_of.astype(np.int32), texts)
+        table = self.table.take(rows).set_column(_SCHEMA.get_field_index("context"), "context", contexts)
+        return type(self)(table.replace_schema_metadata({"fingerprint": digest(self.fingerprint, rows.tolist())}))

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from squadtune.data.cache import cached_file, digest, open_table
+from squadtune.data.cache import digest
 from squadtune.data.encoders import Encoder
 from squadtune.data.examples import Examples
-from squadtune.data.tokens import Tokens, piece_splitter, split_words, tokenise
+from squadtune.data.tokens import Splitter, Tokens, piece_splitter, split_words, token_table
 from squadtune.data.vectors import look_up
 
 # Word 0 stands before every context for "no answer". No text can hold it, since it has a space.
@@ -40,6 +39,7 @@ class Encoded:
     examples: Examples
     tokens: Tokens
     words: WordTable | None
+    coverage: float = 0.0  # The share of tokens that have a pretrained vector.
 
 
 def _padded(rows: Sequence[Sequence[int]], width: int, padding: int) -> np.ndarray:
@@ -53,19 +53,10 @@ def _character_bucket(character: str) -> int:
     return ord(character) if 0 < ord(character) < 256 else 256 + zlib.crc32(character.encode()) % 256
 
 
-def _token_table(examples: Examples, encoder: Encoder | None, cache: bool) -> pa.Table:
-    split = piece_splitter(encoder.tokenizer) if encoder else split_words
-    parts = tokenise([*examples.contexts, *examples.column("question")], split)
-    if not cache:
-        return pa.concat_tables(parts)
-    key = "tokens", examples.fingerprint, encoder and digest(encoder.tokenizer_json)
-    return open_table(cached_file(key, lambda: parts))
-
-
 def frequent_words(examples: Examples) -> tuple[str, ...]:
     """The words worth learning a vector for. The rest keep their stand-ins, as words unseen in training will."""
     counts: Counter[str] = Counter()
-    for found in pc.list_flatten(_token_table(examples, None, cache=True)["tokens"]).value_counts().to_pylist():
+    for found in pc.list_flatten(token_table(examples, split_words, "words")["tokens"]).value_counts().to_pylist():
         counts[found["values"].lower()] += found["counts"]
     return tuple(sorted(word for word, count in counts.items() if count > 2))
 
@@ -82,15 +73,21 @@ class Lexicon:
         return digest(self.vector_size, self.vectors and self.vectors.stem, self.encoder and self.encoder.fingerprint)
 
     def encode(self, examples: Examples, *, cache: bool = True) -> Encoded:
-        table = _token_table(examples, None if self.vector_size else self.encoder, cache)
+        split: Splitter = split_words
+        name = "words"
+        if self.encoder and not self.vector_size:
+            split, name = piece_splitter(self.encoder.tokenizer), digest(self.encoder.tokenizer_json)
+        table = token_table(examples, split, name if cache else None)
         tokens = pc.list_flatten(table["tokens"]).combine_chunks()
         if not self.vector_size:
             return Encoded(examples, Tokens.of(table, tokens.to_numpy()), None)
         numbered = tokens.dictionary_encode()
-        words = self._word_table([_NO_ANSWER, *numbered.dictionary.to_pylist()])
-        return Encoded(examples, Tokens.of(table, numbered.indices.to_numpy() + 1), words)
+        words, ids = [_NO_ANSWER, *numbered.dictionary.to_pylist()], numbered.indices.to_numpy() + 1
+        vectors, pretrained = look_up(words, self.vectors, self.vector_size)
+        coverage = float(pretrained[ids].sum() / max(len(ids), 1))
+        return Encoded(examples, Tokens.of(table, ids), self._word_table(words, vectors), coverage)
 
-    def _word_table(self, words: list[str]) -> WordTable:
+    def _word_table(self, words: list[str], vectors: np.ndarray) -> WordTable:
         places = {word: place for place, word in enumerate(self.vocabulary, 1)}
         learned = np.array([places.get(word.lower(), 0) for word in words])
         characters = [list(map(_character_bucket, word[:_CHARACTERS_A_WORD])) for word in words]
@@ -99,5 +96,4 @@ class Lexicon:
             # The space makes byte-level tokenizers treat each as a word in running text.
             found = self.encoder.tokenizer.encode_batch([f" {word}" for word in words[1:]], add_special_tokens=False)
             pieces = _padded([[], *(encoding.ids for encoding in found)], _PIECES_A_WORD, -1)
-        vectors = look_up(words, self.vectors, self.vector_size)[0]
         return WordTable(vectors, learned, _padded(characters, _CHARACTERS_A_WORD, 0), pieces)

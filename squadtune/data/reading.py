@@ -1,117 +1,52 @@
-"""Data files to examples, and predictions files to answers."""
+"""The one reader of users' files: data to examples, and predictions to answers."""
 
-import json
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from squadtune.data.cache import cached_table, file_digest
-from squadtune.data.compressed import inner_suffix, open_bytes
-from squadtune.data.examples import Answer, Examples, Question
-from squadtune.errors import UserError, first_line
+from squadtune.data.compressed import inner_suffix
+from squadtune.data.examples import Examples
+from squadtune.data.records import from_json, from_parquet, json_values
+from squadtune.data.spreadsheets import from_spreadsheet
+from squadtune.errors import UserError
+from squadtune.terminal import say
+
+_READERS = {
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), from_json),
+    **dict.fromkeys((".csv", ".tsv", ".txt"), from_spreadsheet),
+    ".parquet": from_parquet,
+}
 
 
-class _Lenient(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-
-class _Answer(_Lenient):
-    text: str
-    answer_start: int | None = None
-
-
-class _AnswerColumns(_Lenient):
-    text: list[str]
-    answer_start: list[int | None] = []
-
-
-class _Asked(_Lenient):
-    id: str | None = None
-    question: str
-    answers: list[_Answer] | _AnswerColumns | None = None
-    is_impossible: bool = False
-
-    def as_question(self, context: str, document: str, labelled: bool) -> Question:
-        if self.answers is None and labelled and not self.is_impossible:
-            raise ValueError(f'The question {self.question!r} has no "answers". Give [] if it cannot be answered')
-        if isinstance(self.answers, _AnswerColumns):
-            starts = iter(self.answers.answer_start)
-            answers = [Answer(text, next(starts, None)) for text in self.answers.text]
-        else:
-            answers = [Answer(answer.text, answer.answer_start) for answer in self.answers or []]
-        return Question(self.question, context, [] if self.is_impossible else answers, self.id, document)
-
-
-class _Row(_Asked):
-    context: str
-    title: str | None = None
-
-
-class _Paragraph(_Lenient):
-    context: str
-    qas: list[_Asked]
-
-
-class _Article(_Lenient):
-    title: str | None = None
-    paragraphs: list[_Paragraph]
-
-
-class _Squad(_Lenient):
-    data: list[_Article]
-
-
-def _read_json(path: Path) -> Any:
-    with open_bytes(path) as file:
-        text = file.read().decode("utf-8-sig")
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
+def _parse(path: Path, suffix: str, labelled: bool) -> Examples:
+    if suffix not in _READERS:
         raise UserError(
-            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
-            "Check that the file is whole."
-        ) from None
-
-
-def _questions(path: Path, labelled: bool) -> Iterator[Question]:
-    if inner_suffix(path) == ".parquet":
-        with open_bytes(path) as file:
-            rows = pq.read_table(pa.BufferReader(file.read())).to_pylist()
-        for row in TypeAdapter(list[_Row]).validate_python(rows):
-            yield row.as_question(row.context, row.title or "", labelled)
-        return
-    for article in _Squad.model_validate(_read_json(path)).data:
-        for paragraph in article.paragraphs:
-            for asked in paragraph.qas:
-                yield asked.as_question(paragraph.context, article.title or "", labelled)
-
-
-def _parse(path: Path, labelled: bool) -> Examples:
-    try:
-        questions = list(_questions(path, labelled))
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = "".join(f"[{part!r}]" for part in fault["loc"]) or "the top level"
-        raise UserError(f"{path}, at {place}: {fault['msg']}. docs/data.md shows the formats.") from None
-    except ValueError as error:
-        raise UserError(f"{path}: {first_line(error).rstrip('.')}. docs/data.md shows the formats.") from None
-    if not questions:
-        raise UserError(f"{path} holds no questions. docs/data.md shows the formats.")
-    return Examples.of(questions)
+            f"{path}: cannot read {suffix or 'files with no suffix'}. Save it as one of {', '.join(_READERS)}."
+        )
+    return Examples.of(_READERS[suffix](path, labelled), str(path))
 
 
 def read_examples(path: Path, *, labelled: bool = True) -> Examples:
-    """With `labelled` off, questions may come without answers."""
-    key = "examples", file_digest(path), inner_suffix(path), labelled
-    return Examples(cached_table(key, lambda: _parse(path, labelled).table))
+    """With `labelled` off, questions may come without answers, and the file is not cached."""
+    suffix = inner_suffix(path)
+    if not labelled:
+        return _parse(path, suffix, labelled)
+    return Examples(cached_table(("examples", file_digest(path), suffix), lambda: _parse(path, suffix, True).table))
 
 
-def read_predictions(path: Path) -> dict[str, str]:
+def read_predictions(path: Path, gold: Examples) -> list[str | None]:
+    """The answer to each of the gold questions, or None where the file has none."""
     try:
-        return TypeAdapter(dict[str, str]).validate_python(_read_json(path))
+        answers, ids = (
+            TypeAdapter(dict[str, str]).validate_python(next(json_values(path), (1, None))[1]),
+            gold.column("id"),
+        )
     except ValidationError:
         raise UserError(f'{path} is not a predictions file. Expected {{"question id": "answer", ...}}.') from None
+    missing, unknown = len(set(ids) - answers.keys()), len(answers.keys() - set(ids))
+    if missing == len(ids):
+        raise UserError(f"No id in {path} is that of a question. Check that the two files belong together.")
+    if missing or unknown:
+        say(f"{missing:,} questions have no prediction and count as wrong; {unknown:,} predictions match no question.")
+    return [answers.get(name) for name in ids]

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from squadtune.data import demo
 from squadtune.data.cache import digest
+from squadtune.data.checks import hold_out, label_notes, overlap_notes, refuse_unusable
 from squadtune.data.examples import Examples
 from squadtune.data.hub import fetch_file
 from squadtune.data.reading import read_examples
 from squadtune.data.vectors import convert_vectors
 from squadtune.errors import UserError
-from squadtune.terminal import say
+from squadtune.terminal import say, say_lines
 
 _ON_THE_HUB = {"squad": ("rajpurkar/squad", "plain_text"), "squad2": ("rajpurkar/squad_v2", "squad_v2")}
 _TITLES = {"squad": "SQuAD 1.1", "squad2": "SQuAD 2.0", "demo": "demo", "demo2": "demo2"}
@@ -49,13 +50,21 @@ class Source:
     @cached_property
     def splits(self) -> tuple[Examples, Examples]:
         """Train and dev."""
-        train, dev = demo.generate(self.name == "demo2") if self.is_demo else map(read_examples, self._files())
-        train, dev = train.sample(self.limit), dev.sample(self.limit)
-        repaired, skipped = train.label_counts["repaired"], train.label_counts["skipped"]
-        if skipped == len(train):
-            raise UserError("No training answer occurs in its context. Answers must be copied from the context.")
-        if repaired or skipped:
-            say(f"Training: {repaired:,} offsets repaired; {skipped:,} answers not in their context, left out.")
+        if self.is_demo:
+            train, dev = demo.generate(self.name == "demo2")
+            return train.sample(self.limit), dev.sample(self.limit)
+        files = self._files()
+        splits = [read_examples(path) for path in files]
+        for path, split in zip(files, splits, strict=True):
+            say_lines(label_notes(split, path.name))
+        refuse_unusable(splits[0], str(files[0]))
+        if len(splits) == 1:
+            splits = list(hold_out(splits[0], str(files[0])))
+            say(f"With no --dev, {len(splits[1]):,} questions are held out to score on. No context is in both parts.")
+        train, dev = (split.sample(self.limit) for split in splits)
+        if train.label_counts["skipped"] == len(train):
+            raise UserError(f"{files[0]}: no question in this sample can be trained on. Raise --limit.")
+        say_lines(overlap_notes(train, "train", dev, "dev"))
         return train, dev
 
     @property

@@ -9,6 +9,9 @@ import pyarrow as pa
 import regex
 from tokenizers import Tokenizer
 
+from squadtune.data.cache import cached_file, open_table
+from squadtune.data.examples import Examples
+
 # Scripts written without spaces get one token a character.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _WORD = regex.compile(rf"[\w--[{_UNSPACED}]]+|(?=\S)\X", regex.VERSION1)
@@ -35,13 +38,23 @@ def piece_splitter(tokenizer: Tokenizer) -> Splitter:
     return split
 
 
-def tokenise(texts: Sequence[str], split: Splitter) -> Iterator[pa.Table]:
-    """One row a text, with lists of its tokens and of their start and end characters."""
+def _tokenise(texts: Sequence[str], split: Splitter) -> Iterator[pa.Table]:
     for first in range(0, len(texts), _TEXTS_AT_A_TIME):
         counts, tokens, spans = split(texts[first : first + _TEXTS_AT_A_TIME])
         bounds = pa.array(np.cumsum([0, *counts]), pa.int32())
         columns = {"tokens": tokens, "starts": spans[:, 0].copy(), "ends": spans[:, 1].copy()}
         yield pa.table({name: pa.ListArray.from_arrays(bounds, values) for name, values in columns.items()})
+
+
+def token_table(examples: Examples, split: Splitter, cache_as: str | None) -> pa.Table:
+    """One row for each distinct context and then each question: its tokens, and their start and end characters."""
+
+    def parts() -> Iterator[pa.Table]:
+        return _tokenise([*examples.contexts, *examples.column("question")], split)
+
+    if cache_as is None:
+        return pa.concat_tables(parts())
+    return open_table(cached_file(("tokens", examples.fingerprint, cache_as), parts))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 import hashlib
 import io
+import re
+import statistics
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -15,8 +17,27 @@ from squadtune.data.compressed import open_bytes
 from squadtune.errors import UserError
 
 _LINES_AT_A_TIME = 20_000
+_ENDS_IN_A_NUMBER = re.compile(r" -?\d\.\d{3,}$")  # Such a line has a number too many, not a token with a space.
 # GloVe's own components have about this spread.
 _STAND_IN_DEVIATION = 0.4
+
+
+def _size(lines: Sequence[tuple[int, str]]) -> int:
+    """The usual count of the fields after the first. A token that holds a space makes more; a cut line, fewer."""
+    return statistics.mode(line.count(" ") for _, line in lines) if lines else 0
+
+
+def _split(line: str, size: int) -> tuple[str, np.ndarray]:
+    word, *numbers = line.rsplit(" ", size)
+    vector = np.array(numbers, np.float32)
+    if (
+        not size
+        or len(vector) != size
+        or (" " in word and _ENDS_IN_A_NUMBER.search(word))
+        or not np.isfinite(vector).all()
+    ):
+        raise ValueError
+    return word, vector
 
 
 def _parse(path: Path, member: str | None) -> Iterator[pa.Table]:
@@ -24,25 +45,22 @@ def _parse(path: Path, member: str | None) -> Iterator[pa.Table]:
         # Only \n ends a line: a token may hold any other kind of space.
         text = io.TextIOWrapper(file, "utf-8-sig", newline="\n")
         lines = ((number, line.rstrip("\r\n ")) for number, line in enumerate(text, 1) if line.strip())
-        first = next(lines, (1, ""))
-        fields = first[1].split(" ")
-        if len(fields) == 2 and all(map(str.isdigit, fields)):  # The header of word2vec and fastText.
-            size, first = int(fields[1]), next(lines, (2, ""))
+        head = list(islice(lines, 100))
+        if head and (header := re.fullmatch(r"\d+ (\d+)", head[0][1])):  # As word2vec and fastText write.
+            size, head = int(header[1]), head[1:]
         else:
-            size = len(fields) - 1
-        remaining = chain([first], lines)
+            size = _size(head)
+        remaining = chain(head or [(1, "")], lines)
         while part := list(islice(remaining, _LINES_AT_A_TIME)):
-            words, vectors = [], np.empty((len(part), size), np.float32)
+            words, vectors = [""] * len(part), np.empty((len(part), size), np.float32)
             for row, (number, line) in enumerate(part):
-                word, *numbers = line.rsplit(" ", size)
                 try:
-                    vectors[row] = np.array(numbers, np.float32).reshape(max(size, 1))
+                    words[row], vectors[row] = _split(line, size)
                 except ValueError:
                     raise UserError(
                         f"{path}, line {number}: expected a word and {size or 'its'} numbers, separated by spaces. "
                         "Give GloVe, word2vec or fastText vectors as text."
                     ) from None
-                words.append(word)
             yield pa.table({"word": words, "vector": pa.FixedSizeListArray.from_arrays(vectors.ravel(), size)})
 
 
@@ -68,12 +86,11 @@ def look_up(words: Sequence[str], converted: Path | None, size: int) -> tuple[np
     vectors = _stand_ins(lowered, size)
     if converted is None:
         return vectors, np.zeros(len(words), bool)
-    table = open_table(converted)
-    as_written, as_lowered = (pc.index_in(pa.array(forms, pa.string()), table["word"]) for forms in (words, lowered))
-    rows = pc.coalesce(as_written, as_lowered).fill_null(-1).to_numpy()
-    first = 0
-    for part in table["vector"].chunks:
-        here = (rows >= first) & (rows < first + len(part))
-        vectors[here] = part.flatten().to_numpy().reshape(-1, size)[rows[here] - first]
-        first += len(part)
-    return vectors, rows >= 0
+    known, parts = np.zeros(len(words), bool), open_table(converted).to_batches()
+    # A vector for the word as written replaces one for its lower case, and an earlier line a later one.
+    for forms in (pa.array(lowered, pa.string()), pa.array(words, pa.string())):
+        for part in reversed(parts):
+            rows = pc.index_in(forms, part["word"]).fill_null(-1).to_numpy()
+            vectors[rows >= 0] = part["vector"].flatten().to_numpy().reshape(-1, size)[rows[rows >= 0]]
+            known |= rows >= 0
+    return vectors, known

@@ -11,9 +11,11 @@ from torch import nn
 from squadtune.data.encoders import load_finetuned
 from squadtune.data.examples import Examples, Question
 from squadtune.data.lexicon import Lexicon
+from squadtune.data.lexicon_files import read_lexicon
 from squadtune.errors import UserError, first_line
-from squadtune.export.folder import MANIFEST, WEIGHTS, read_lexicon, read_manifest
+from squadtune.export.folder import LEXICON, MANIFEST, read_manifest, weights_file
 from squadtune.models.build import Builder, build_model
+from squadtune.models.ensemble import Ensemble
 from squadtune.presets import resolve
 from squadtune.settings import Settings
 from squadtune.terminal import progress_bar
@@ -37,12 +39,12 @@ class Model:
         self, network: nn.Module, settings: Settings, lexicon: Lexicon, threshold: float | None, device: torch.device
     ) -> None:
         self.network, self.settings, self.threshold = network.to(device), settings, threshold
-        self._lexicon, self._device, self._frozen = lexicon, device, frozen_encoder(settings, lexicon, device)
+        self.lexicon, self._device, self._frozen = lexicon, device, frozen_encoder(settings, lexicon, device)
 
     def predict(self, examples: Examples) -> Predictions:
         # What users ask of a model is not left behind in the cache.
-        split = self._lexicon.encode(examples, cache=False)
-        batches = to_device(split, self._lexicon, self.settings, self._device, self._frozen)
+        split = self.lexicon.encode(examples, cache=False)
+        batches = to_device(split, self.lexicon, self.settings, self._device, self._frozen)
         size = self.settings.batch_size
         work = predict(self.network, batches, self.settings, size)
         with progress_bar(shown=len(batches.windows) > size) as bar:
@@ -79,13 +81,15 @@ def _from_folder(folder: Path, builder: Builder | None, device: torch.device) ->
             f"Load it in Python, passing its builder: squadtune.load(folder, model={manifest.builder})"
         )
     try:
-        lexicon = read_lexicon(folder, manifest)
-        network = (builder or build_model)(manifest.settings, lexicon)
-        network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
+        lexicon = read_lexicon(folder / LEXICON)
+        members = [(builder or build_model)(settings, lexicon) for settings in manifest.members]
+        for place, member in enumerate(members):
+            member.load_state_dict(safetensors.torch.load_file(weights_file(folder, place)))
     except (RuntimeError, ValueError, safetensors.SafetensorError) as error:
         remedy = "Pass the builder that it was trained with." if builder else "Copy the folder again."
         raise UserError(f"The files in {folder} do not fit the model ({first_line(error)}). {remedy}") from None
-    return Model(network, manifest.settings, lexicon, manifest.evaluation.threshold, device)
+    network = members[0] if len(members) == 1 else Ensemble(members)
+    return Model(network, manifest.members[0], lexicon, manifest.threshold, device)
 
 
 def _from_hugging_face(name: str, threshold: float | None, device: torch.device) -> Model:

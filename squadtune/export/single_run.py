@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from pyarrow import fs
 from pydantic import TypeAdapter
 
 from squadtune.curves import Evaluation, best_of, throughput
 from squadtune.data.cache import digest
 from squadtune.data.corpus import prepare
+from squadtune.data.lexicon_files import write_lexicon
 from squadtune.data.sources import Source
 from squadtune.errors import SweepError, UserError
 from squadtune.export.folder import Manifest, write_model
 from squadtune.files import appearing_whole
 from squadtune.settings import Settings
-from squadtune.storage import TrialFolder
+from squadtune.storage import Store, TrialFolder
 from squadtune.terminal import progress_bar, say
 from squadtune.training.devices import open_device
 from squadtune.training.run import Run
@@ -49,7 +49,7 @@ def train(settings: Settings, source: Source, device: str, results: Path) -> dic
     lexicon, models = bench.corpus(settings).lexicon, results / "models"
     unfinished = models / f"unfinished-{digest(settings.flat(), source.fingerprint, lexicon.fingerprint)}"
     unfinished.mkdir(parents=True, exist_ok=True)
-    folder = TrialFolder(fs.LocalFileSystem(), str(unfinished.resolve() / "trial"))
+    folder = TrialFolder(Store.at(unfinished), 0)
     try:
         with FileLock(unfinished / "lock", timeout=0):
             curve = _train(bench, settings, folder, unfinished / "curve.json")
@@ -59,14 +59,21 @@ def train(settings: Settings, source: Source, device: str, results: Path) -> dic
         shutil.rmtree(unfinished)
         raise SweepError(f"Training diverged: {error}. Try a lower lr.") from None
     best = best_of(curve)
-    if best is None or (weights := folder.weights(best.step)) is None:
+    if best is None or (weights := folder.load("weights", best.step)) is None:
         raise SweepError(f"The best weights in {unfinished} are damaged. Delete that folder and train again.")
+    write_lexicon(unfinished / "lexicon", lexicon)
+    manifest = Manifest(
+        members=[settings],
+        builder=None,
+        threshold=best.threshold,
+        dev=best.dev,
+        data=source.title,
+        vectors=source.vectors_title,
+    )
     stem = settings.preset + ("-demo" if source.is_demo else "")
     with FileLock(models / ".lock"):
         target = next(path for number in count(1) if not (path := models / f"{stem}-{number}").exists())
-        write_model(
-            target, Manifest(settings=settings, builder=None, data=source.title, evaluation=best), lexicon, weights
-        )
+        write_model(target, manifest, unfinished / "lexicon", [weights])
     shutil.rmtree(unfinished)
     summary = {
         "epoch": best.epoch,

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from squadtune.data.batches import Batch
+
 # Finite, so that sums and products of masked scores stay finite too.
 IMPOSSIBLE = -1e9
 
@@ -11,8 +13,10 @@ def masked_softmax(scores: Tensor, mask: Tensor, dim: int = -1) -> Tensor:
     return scores.float().masked_fill(~mask, IMPOSSIBLE).softmax(dim).to(scores.dtype)
 
 
-def masked_log_softmax(scores: Tensor, mask: Tensor) -> Tensor:
-    return scores.float().masked_fill(~mask, IMPOSSIBLE).log_softmax(-1)
+def log_probabilities(logits: tuple[Tensor, Tensor], batch: Batch) -> Tensor:
+    """Of the answer's start and of its end, [B, 2, T]."""
+    scores = torch.stack(tuple(logits), dim=1).float()
+    return scores.masked_fill(~batch.context.mask[:, None], IMPOSSIBLE).log_softmax(-1)
 
 
 class Dropout(nn.Module):

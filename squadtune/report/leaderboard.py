@@ -1,63 +1,111 @@
-"""A sweep's trials, best first."""
+"""A sweep's trials, best first: as rows, as a table for Python or a spreadsheet, and for the terminal."""
 
-import statistics
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Group, RenderableType
 from rich.table import Table
 
 from squadtune.curves import throughput
+from squadtune.export.sweep_files import SweepFiles
+from squadtune.presets import PRESETS
+from squadtune.report.comparison import Comparison, Row
+from squadtune.search.arms import PRESET
 from squadtune.search.records import Header, Trial, ranked
-from squadtune.terminal import table
+from squadtune.search.study import Study
+from squadtune.terminal import brief, table
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Cells = tuple[list[str], list[list[str]]]  # Headings and rows.
 # Shown for data with unanswerable questions, under these headings.
 _ABSTENTION_SCORES = {"untuned_f1": "F1 untuned", "HasAns_f1": "HasAns", "NoAns_f1": "NoAns", "AvNA": "AvNA"}
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
-def leaderboard_rows(trials: Sequence[Trial]) -> list[dict[str, Any]]:
+def standings(study: Study) -> list[Trial]:
+    return ranked(trial for trial in study.standing() if not trial.confirms)
+
+
+def leaderboard_rows(study: Study) -> list[dict[str, Any]]:
     return [
         {"trial": trial.number, "state": trial.state, "params": trial.params, "f1": None, "exact": None}
         | (trial.best.dev if trial.best else {})
         | {"epochs": trial.epochs, "seconds": trial.seconds, "examples_per_second": throughput(trial.curve)}
-        | {"reason": trial.reason, "origin": trial.origin}
-        for trial in ranked(trials)
+        | {"reason": trial.reason, "origin": trial.origin, "data": study.header.data}
+        for trial in standings(study)
     ]
 
 
-def trial_table(header: Header, trials: Sequence[Trial], epochs_now: dict[int, float] | None = None) -> Table:
+def leaderboard(name: str, results: str | Path = "results") -> "DataFrame":
+    """One row a trial, best first, with a column for each searched setting."""
+    from pandas import DataFrame
+
+    study, rows = Study.open(Path(results), name), []
+    for row in leaderboard_rows(study):
+        # `epochs` can be both a setting and how far the trial got.
+        params = {f"set_{key}" if key in row else key: value for key, value in row.pop("params").items()}
+        rows.append({key: row[key] for key in ("trial", "state", "f1", "exact", "epochs")} | params | row)
+    return DataFrame(rows)
+
+
+def leaderboard_csv(name: str, results: Path) -> str:
+    def as_text(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
+
+    return leaderboard(name, results).map(as_text).to_csv(index=False, lineterminator="\n")
+
+
+def trial_cells(header: Header, trials: Sequence[Trial], epochs_now: dict[int, float] | None = None) -> Cells:
     """The trials in the order given. `epochs_now` has how far the running ones are."""
     abstains = any(trial.best and trial.best.threshold is not None for trial in trials)
-    scores = {"f1": "F1", "exact": "EM"} | (_ABSTENTION_SCORES if abstains else {})
-    params = ["variant", "seed"] if header.grid else list(header.space)
-    rows = []
+    scores, rows = {"f1": "F1", "exact": "EM"} | (_ABSTENTION_SCORES if abstains else {}), []
     for trial in trials:
         found = trial.best.dev if trial.best else {}
+        state = f"confirming {trial.confirms}" if trial.confirms else trial.state
         rows.append(
             [
-                trial.number,
-                trial.state + (f" in {trial.origin}" if trial.origin else ""),
-                *(f"{found[name]:.2f}" if name in found else None for name in scores),
-                (epochs_now or {}).get(trial.number, trial.epochs),
-                *(trial.params[name] for name in params),
+                str(trial.number),
+                state + (f" in {trial.origin}" if trial.origin else ""),
+                *(f"{found[name]:.2f}" if name in found else "" for name in scores),
+                brief((epochs_now or {}).get(trial.number, trial.epochs)),
+                *(brief(trial.params[name]) for name in header.param_names),
             ]
         )
-    return table(["trial", "state", *scores.values(), "epochs", *params], rows)
+    return ["trial", "state", *scores.values(), "epochs", *header.param_names], rows
 
 
-def _variant_table(header: Header, trials: Sequence[Trial]) -> Table:
-    rows = []
-    for name in header.models:
-        own = [trial for trial in trials if trial.params["variant"] == name]
-        scores = [trial.best.dev["f1"] for trial in own if trial.state == "complete" and trial.best]
-        spread = [f"{measure(scores):.2f}" if scores else None for measure in (statistics.mean, min, max)]
-        rows.append([name, f"{len(scores)} of {len(own)}", *spread])
-    return table(["variant", "seeds complete", "mean F1", "lowest", "highest"], rows)
+def trial_table(header: Header, trials: Sequence[Trial], epochs_now: dict[int, float] | None = None) -> Table:
+    return table(*trial_cells(header, trials, epochs_now))
 
 
-def leaderboard_view(header: Header, trials: Sequence[Trial]) -> RenderableType:
-    parts: list[RenderableType] = [f"{header.name}: dev scores on {header.data}", trial_table(header, ranked(trials))]
-    parts += [f"Trial {t.number} {t.state}: {t.reason}" for t in trials if t.state in ("failed", "diverged")]
-    if header.grid:
-        parts += ["", _variant_table(header, trials)]
-    return Group(*parts)
+def _paper_f1(header: Header, row: Row) -> str:
+    preset = PRESETS.get(header.preset.preset if row.arm.label == PRESET else row.arm.label)
+    return f"{preset.paper[1]:g}" if preset and preset.paper and not (header.builder or header.demo) else ""
+
+
+def comparison_cells(header: Header, comparison: Comparison) -> Cells:
+    rows = comparison.rows
+    columns = {
+        "variant" if header.grid else "settings of": [row.arm.label for row in rows],
+        "seeds": [row.seeds for row in rows],
+        "mean F1": [f"{row.f1}" if row.f1 else "" for row in rows],
+        comparison.gain_title: [f"{row.gain:+}" if row.gain else "" for row in rows],
+        "paper's F1, on its data": [_paper_f1(header, row) for row in rows],
+        "paper's gain": [f"{gain:+g}" if (gain := header.paper_gains.get(row.arm.label)) else "" for row in rows],
+    }
+    shown = {heading: cells for heading, cells in columns.items() if any(cells)}
+    return list(shown), list(map(list, zip(*shown.values(), strict=True)))
+
+
+def leaderboard_view(files: SweepFiles) -> RenderableType:
+    header, trials, comparison = files.study.header, standings(files.study), Comparison(files)
+    parts: list[RenderableType] = [f"{header.name}: dev scores on {header.data}", trial_table(header, trials)]
+    parts += [
+        f"Trial {t.number} {t.state}: {t.reason}" for t in files.study.trials if t.state in ("failed", "diverged")
+    ]
+    if any(row.arm.runs for row in comparison.rows):
+        parts += ["", table(*comparison_cells(header, comparison))]
+    return Group(*parts, "", comparison.conclusion(), *filter(None, [comparison.test_sentence()]))

@@ -27,17 +27,40 @@ class Header(BaseModel):
     grid: bool
     models: dict[str, Settings]  # The fixed settings of each variant of a grid, or of each preset of a search.
     builder: str | None
+    paper_gains: dict[str, float] = {}
     rungs: list[float]
+    demo: bool
     data: str
     data_fingerprint: str
     vectors: str
     input_fingerprints: dict[str, str]  # Of the vectors and encoders.
     versions: dict[str, str]
 
+    @property
+    def preset(self) -> Settings:
+        """The fixed settings, with the preset's own values for the searched ones."""
+        return next(iter(self.models.values()))
+
+    @property
+    def param_names(self) -> list[str]:
+        return ["variant", "seed"] if self.grid else list(self.space)
+
+
+class TestScore(BaseModel):
+    trial: int
+    step: int
+    fingerprint: str
+    scores: dict[str, float]
+
 
 class Progress(BaseModel):
     seconds: float = 0.0  # Over all launches.
+    clock: float = 0.0  # When this was saved.
     outcome: Literal["unfinished", "finished", "failed"] = "unfinished"
+    confirm: int = 0  # How many of the best settings are run again on fresh seeds.
+    test: TestScore | None = None
+    storage: str = ""  # Where trials' files are that the sweep's own folder may lack.
+    driver: str = ""  # Who is writing to that storage.
 
 
 class Trial(BaseModel):
@@ -54,6 +77,7 @@ class Trial(BaseModel):
     ended: float | None = None
     seconds: float = 0.0
     device: str = ""
+    confirms: str | None = None  # Whose settings it runs again on a fresh seed. Such a trial is no part of the search.
     origin: str | None = None  # The sweep that ran it, if not this one.
 
     @property

@@ -24,7 +24,7 @@ _STATES = {
 }
 
 
-def _distributions(space: Space) -> dict[str, BaseDistribution]:
+def distributions(space: Space) -> dict[str, BaseDistribution]:
     return {
         name: CategoricalDistribution(values.samples)
         if isinstance(values, Choice)
@@ -39,7 +39,7 @@ def as_optuna(trial: Trial, space: Space) -> FrozenTrial:
         state=_STATES.get(trial.state, TrialState.RUNNING),
         value=trial.best.dev["f1"] if trial.state == "complete" and trial.best else None,
         params={name: trial.params[name] for name in space},
-        distributions=_distributions(space),
+        distributions=distributions(space),
         intermediate_values={last.rung or 0: last.rung_score or 0.0} if last else {},
     )
 
@@ -55,7 +55,7 @@ def _next_in_grid(header: Header, trials: Sequence[Trial]) -> dict[str, Value]:
 def propose(header: Header, trials: Sequence[Trial]) -> dict[str, Value]:
     if header.grid:
         return _next_in_grid(header, trials)
-    space, preset = header.space, next(iter(header.models.values()))
+    space, preset = header.space, header.preset
     tried = [trial.params for trial in trials]
     presets_own = {name: values.nearest(preset.flat()[name]) for name, values in space.items()}
     if presets_own not in tried:
@@ -64,7 +64,7 @@ def propose(header: Header, trials: Sequence[Trial]) -> dict[str, Value]:
     sampler = optuna.samplers.TPESampler(seed=int(rng.integers(2**32)), n_startup_trials=RANDOM_TRIALS)
     study = optuna.create_study(direction="maximize", sampler=sampler)
     study.add_trials(as_optuna(trial, space) for trial in trials)
-    params = study.ask(_distributions(space)).params
+    params = study.ask(distributions(space)).params
     # The same settings and seed would only give the same result again.
     while params in tried and len(tried) < size(space) < np.inf:
         params = {name: values.samples[rng.integers(len(values.samples))] for name, values in space.items()}

@@ -1,12 +1,16 @@
 """One launch's decisions: which trial runs next, and when each one ends. Any runner can drive it."""
 
+import math
 import re
+import statistics
 import time
 from collections import Counter
+from dataclasses import dataclass
 from typing import Any
 
 from squadtune.curves import Evaluation
 from squadtune.errors import SweepError
+from squadtune.search.arms import CONFIRMING_SEEDS, Arm, arms_of
 from squadtune.search.records import Header, State, Trial
 from squadtune.search.rungs import reason_to_stop
 from squadtune.search.sampler import propose
@@ -16,6 +20,14 @@ from squadtune.settings import Settings, Value
 
 _CRASHES_WITHOUT_PROGRESS = 5
 _FAILURES_THAT_END_A_SWEEP = 3
+_MOST_TIME_FOR_CONFIRMING = 0.75
+
+
+@dataclass(frozen=True)
+class Budget:
+    trials: int
+    seconds: float = math.inf  # Over all launches.
+    slots: int = 1
 
 
 def _settings_for(header: Header, params: dict[str, Value]) -> Settings:
@@ -25,13 +37,22 @@ def _settings_for(header: Header, params: dict[str, Value]) -> Settings:
 
 
 class Search:
-    def __init__(self, study: Study, trials: int) -> None:
-        self.study = study
+    def __init__(self, study: Study, budget: Budget) -> None:
+        self.study, self.budget = study, budget
+        self._zero = time.monotonic() - study.progress.seconds
         self._crashes: Counter[int] = Counter()
         self._failures: list[Trial] = []
         # Inherited trials are free in a search. In a grid they fill cells that need not run again.
         free = 0 if study.header.grid else sum(trial.origin is not None for trial in study.trials)
-        self.target = int(min(trials + free, float("inf") if study.header.grid else size(study.header.space)))
+        self.target = int(min(budget.trials + free, math.inf if study.header.grid else size(study.header.space)))
+
+    @property
+    def seconds_used(self) -> float:
+        return time.monotonic() - self._zero
+
+    @property
+    def seconds_left(self) -> float:
+        return self.budget.seconds - self.seconds_used
 
     def reopen(self) -> None:
         """Queues what the last launch left running, and everything if nothing has worked yet: it may be mended."""
@@ -40,27 +61,83 @@ class Search:
             if trial.state == "running" or (trial.state == "failed" and nothing_worked):
                 self._update(trial.number, state="interrupted", reason="", traceback="", ended=None)
 
-    def _queued(self) -> list[Trial]:
-        return [trial for trial in self.study.trials[: self.target] if trial.state == "interrupted"]
+    def _to_resume(self) -> list[Trial]:
+        return [trial for trial in self.study.searched[: self.target] if trial.state == "interrupted"]
 
-    @property
-    def waiting(self) -> int:
-        return len(self._queued()) + max(self.target - len(self.study.trials), 0)
+    def _to_propose(self) -> int:
+        return max(self.target - len(self.study.searched), 0)
+
+    def _confirming_runs(self) -> int:
+        return (self.study.progress.confirm + 1) * CONFIRMING_SEEDS if self.study.progress.confirm else 0
+
+    def _full_trial_seconds(self) -> float:
+        spent = [trial.seconds for trial in self.study.searched if trial.state == "complete"]
+        return statistics.median(spent) if spent else math.inf
+
+    def _must_leave_room(self) -> bool:
+        """Whether one more trial would take time that confirming needs, if the budget can afford that at all."""
+        waves = math.ceil(self._confirming_runs() / self.budget.slots)
+        needed = (waves + 1) * self._full_trial_seconds() if waves and self.budget.seconds < math.inf else 0
+        return self.seconds_left < needed <= _MOST_TIME_FOR_CONFIRMING * self.budget.seconds
+
+    def _to_search(self) -> int:
+        return len(self._to_resume()) + (0 if self._must_leave_room() else self._to_propose())
+
+    def _to_confirm(self) -> list[Trial | tuple[Arm, Settings]]:
+        arms = [] if self.study.header.grid else arms_of(self.study)
+        if not any(trial.state == "complete" for trial in self.study.searched):
+            return []
+        if any(trial.state == "running" for trial in self.study.searched):
+            arms = arms[:1]  # The best are not known yet, but the preset can use the idle workers.
+        queued: list[Trial | tuple[Arm, Settings]] = [r for arm in arms for r in arm.runs if r.state == "interrupted"]
+        return queued + [(arm, settings) for arm in arms for settings in arm.missing]
+
+    def startable(self) -> int:
+        """How many trials could start now."""
+        if self.seconds_left > 0:
+            return self._to_search() or len(self._to_confirm())
+        # However short the time, a sweep ends with a model.
+        return 0 if any(t.best or t.state == "running" for t in self.study.trials) else min(self._to_search(), 1)
+
+    def is_cut_short(self) -> bool:
+        """Whether more time would be put to use."""
+        return bool(self._to_resume() or self._to_propose() or self._to_confirm())
+
+    def seconds_to_go(self, slots: int) -> float:
+        """With no time limit, from what the finished trials took; infinite while there are none."""
+        trials, full = self.study.searched, self._full_trial_seconds()
+        if full == math.inf:
+            return full
+        typical = statistics.mean(trial.seconds for trial in trials if trial.state in ("complete", "stopped"))
+        running = [trial for trial in self.study.trials if trial.state == "running"]
+        under_way = sum(max((full if t.confirms else typical) - t.seconds, typical / 2) for t in running)
+        confirmed = sum(run.state != "interrupted" for arm in arms_of(self.study) for run in arm.runs if run.confirms)
+        to_come = (len(self._to_resume()) + self._to_propose()) * typical + (self._confirming_runs() - confirmed) * full
+        return (under_way + to_come) / slots
 
     def _update(self, number: int, **changes: Any) -> Trial:
         trial = self.study.trials[number].model_copy(update=changes)
         self.study.save(trial)
         return trial
 
-    def start_next(self) -> Trial:
-        """Call this only when a worker is free, so that the proposal learns from every result so far."""
-        if queued := self._queued():
-            return self._update(queued[0].number, state="running", reason="")
-        header, trials = self.study.header, self.study.trials
-        params = propose(header, trials)
-        trial = Trial(number=len(trials), params=params, settings=_settings_for(header, params), started=time.time())
+    def _add(self, params: dict[str, Value], settings: Settings, confirms: str | None = None) -> Trial:
+        number = len(self.study.trials)
+        trial = Trial(number=number, params=params, settings=settings, confirms=confirms, started=time.time())
         self.study.save(trial)
         return trial
+
+    def start_next(self) -> Trial | None:
+        """Call this only when a worker is free, so that the proposal learns from every result so far."""
+        if not self.startable():
+            return None
+        if self._to_search() and not self._to_resume():
+            params = propose(self.study.header, self.study.searched)
+            return self._add(params, _settings_for(self.study.header, params))
+        work = next(iter(self._to_resume() or self._to_confirm()), None)
+        if isinstance(work, tuple):
+            arm, settings = work
+            return self._add(arm.params | {"seed": settings.seed}, settings, arm.label)
+        return work and self._update(work.number, state="running", reason="")
 
     def record(self, number: int, point: Evaluation, *, last: bool, seconds: float = 0.0, device: str = "") -> Trial:
         """Stores an evaluation and ASHA's verdict on it together. The same step is never stored twice."""
@@ -71,7 +148,7 @@ class Search:
         changes: dict[str, Any] = {"curve": [*trial.curve, point], "seconds": trial.seconds + seconds, "device": device}
         if last:
             changes |= {"state": "complete", "ended": time.time()}
-        elif reason := reason_to_stop(point, self.study.trials):
+        elif not trial.confirms and (reason := reason_to_stop(point, self.study.searched)):
             changes |= {"state": "stopped", "reason": reason, "ended": time.time()}
         return self._update(number, **changes)
 

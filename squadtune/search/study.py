@@ -1,7 +1,8 @@
 """The one record of a sweep: an Optuna study in SQLite. Everything else is derived from it."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
@@ -18,7 +19,9 @@ from squadtune.files import appearing_whole
 from squadtune.search.records import FORMAT, Header, Progress, Trial
 from squadtune.search.sampler import as_optuna
 
-FILE, _LOCK, _STUDY_NAME = "study.db", "driver.lock", "squadtune"
+FILE, _LOCK = "study.db", "driver.lock"
+# Confirming runs have an Optuna study of their own, so that its tools do not take them for part of the search.
+_SEARCH, _CONFIRM = "search", "confirm"
 
 
 def _connect(path: Path, *, new: bool) -> RDBStorage:
@@ -49,14 +52,19 @@ class Study:
     def __init__(self, path: Path) -> None:
         self.folder = path.parent
         self._storage = _connect(path, new=False)
-        self._id = self._storage.get_study_id_from_name(_STUDY_NAME)
+        self._id, self._confirm_id = map(self._storage.get_study_id_from_name, (_SEARCH, _CONFIRM))
         stored = self._storage.get_study_user_attrs(self._id)["header"]
         if stored["format"] > FORMAT:
             raise UserError(f"{self.folder} is from a newer squadtune (format {stored['format']}). Upgrade to open it.")
         self.header = Header.model_validate(stored)
         self.trials: list[Trial] = []
         self._row_ids: list[int] = []
+        self.on_change: Callable[[], None] | None = None
         self.refresh()
+
+    @property
+    def searched(self) -> list[Trial]:
+        return [trial for trial in self.trials if not trial.confirms]
 
     @classmethod
     def open(cls, results: Path, name: str) -> Self:
@@ -73,7 +81,7 @@ class Study:
     def create(cls, folder: Path, header: Header, history: Sequence[Trial] = ()) -> Self:
         with appearing_whole(folder / FILE) as draft:
             storage = _connect(draft, new=True)
-            study_id = storage.create_new_study([StudyDirection.MAXIMIZE], _STUDY_NAME)
+            study_id, _ = (storage.create_new_study([StudyDirection.MAXIMIZE], name) for name in (_SEARCH, _CONFIRM))
             storage.set_study_user_attr(study_id, "header", header.model_dump(mode="json"))
             study = cls(draft)
             for trial in history:
@@ -84,32 +92,37 @@ class Study:
 
     def refresh(self) -> None:
         """Reads what a driver in another process has written."""
-        rows = self._storage.get_all_trials(self._id, deepcopy=False)
+        rows = [row for study in (self._confirm_id, self._id) for row in self._storage.get_all_trials(study, False)]
+        rows.sort(key=lambda row: row.user_attrs["record"]["number"])
         self._row_ids = [row._trial_id for row in rows]
         self.trials = [Trial.model_validate(row.user_attrs["record"]) for row in rows]
         self.progress = Progress.model_validate(self._storage.get_study_user_attrs(self._id).get("progress", {}))
 
     def save(self, trial: Trial) -> None:
-        row, record = as_optuna(trial, self.header.space), trial.model_dump(mode="json")
+        row, record = as_optuna(trial, {} if trial.confirms else self.header.space), trial.model_dump(mode="json")
         # Optuna never reopens a finished row, and a trial that failed before any result may get another go.
         if trial.state == "failed" and not trial.curve:
             row.state = TrialState.RUNNING
         if trial.number == len(self.trials):
             row.user_attrs = {"record": record}
-            self._row_ids.append(self._storage.create_new_trial(self._id, row))
+            self._row_ids.append(self._storage.create_new_trial(self._confirm_id if trial.confirms else self._id, row))
             self.trials.append(trial)
-            return
-        row_id = self._row_ids[trial.number]
-        self._storage.set_trial_user_attr(row_id, "record", record)
-        self.trials[trial.number] = trial
-        if row.state.is_finished():  # For Optuna's own tools; we read only the record.
-            for rung, score in row.intermediate_values.items():
-                self._storage.set_trial_intermediate_value(row_id, rung, score)
-            self._storage.set_trial_state_values(row_id, row.state, row.values)
+        else:
+            row_id = self._row_ids[trial.number]
+            self._storage.set_trial_user_attr(row_id, "record", record)
+            self.trials[trial.number] = trial
+            if row.state.is_finished():  # For Optuna's own tools; we read only the record.
+                for rung, score in row.intermediate_values.items():
+                    self._storage.set_trial_intermediate_value(row_id, rung, score)
+                self._storage.set_trial_state_values(row_id, row.state, row.values)
+        if self.on_change:
+            self.on_change()
 
     def save_progress(self, **changes: object) -> None:
-        self.progress = self.progress.model_copy(update=changes)
+        self.progress = self.progress.model_copy(update={"clock": time.time()} | changes)
         self._storage.set_study_user_attr(self._id, "progress", self.progress.model_dump())
+        if self.on_change:
+            self.on_change()
 
     def has_driver(self) -> bool:
         try:

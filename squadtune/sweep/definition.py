@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
 from typing import Any
 
 from squadtune import flags
@@ -13,6 +14,10 @@ from squadtune.presets import refuse_idle, resolve
 from squadtune.search.space import Choice, Range, Space
 from squadtune.settings import Settings, Value
 from squadtune.terminal import run_command
+
+
+def _cluster(address: str) -> str | None:
+    return None if address in ("", "local") else address
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class Sweep:
     trials: int = 48
     variants: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
     seeds: int = 3
+    paper_gains: Mapping[str, float] = field(default_factory=dict)
     model: Callable[..., Any] | None = None
     own: Mapping[str, Value] = field(default_factory=dict)
 
@@ -53,6 +59,11 @@ class Sweep:
         add("--stall", type=flags.seconds, default=900, metavar="15m", help="fail a trial whose batch takes longer")
         add("--name", help="the sweep's folder in --results")
         add("--from", dest="source_sweep", metavar="NAME", help="start from that sweep's trials in this space")
+        add("--confirm", type=flags.whole_number, metavar="K", help="retrain the best K on fresh seeds (default: 2)")
+        add("--test", type=Path, metavar="FILE", help="questions to score the winner on, and nothing else")
+        address, storage = os.environ.get("RAY_ADDRESS"), os.environ.get("SQUADTUNE_STORAGE")
+        add("--address", type=_cluster, default=address, help="a Ray cluster: auto or HOST:PORT (default: local)")
+        add("--storage", default=storage, metavar="URI", help="a folder or S3 URI that every node can reach")
         uri = os.environ.get("MLFLOW_TRACKING_URI")
         add("--tracking-uri", default=uri, metavar="URI", help="an MLflow server (default: DIR/mlflow.db)")
         add("--plan", action="store_true", help="say what would run, and stop")

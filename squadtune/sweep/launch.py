@@ -4,103 +4,25 @@ import argparse
 import math
 import shlex
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 from squadtune.errors import SweepError, redact
-from squadtune.files import remove_drafts
+from squadtune.export.sweep_files import SweepFiles, tidy
 from squadtune.report.leaderboard import leaderboard_view
-from squadtune.search.history import inherited, refuse_changes
-from squadtune.search.records import Trial, ranked
+from squadtune.search.backup import bring_home
+from squadtune.search.records import TestScore, Trial
 from squadtune.search.search import Search
-from squadtune.search.study import FILE, Study, sole_driver
-from squadtune.sweep.budget import Budget
+from squadtune.search.study import sole_driver
+from squadtune.sweep.connection import connected
 from squadtune.sweep.definition import Sweep
-from squadtune.sweep.display import Display, seconds_to_go
-from squadtune.sweep.keeping import Keeper
+from squadtune.sweep.display import Display
+from squadtune.sweep.opening import existing_study, marker, open_study
 from squadtune.sweep.plan import Plan, make_plan
-from squadtune.sweep.private_ray import private_ray
-from squadtune.terminal import duration, results, say
+from squadtune.terminal import duration, results, say, say_lines
 from squadtune.tracking.follower import Follower
 
-_SECONDS_FOR_MLFLOW, _SECONDS_FOR_MLFLOW_WHEN_STOPPED = 60, 2
-
-
-def _existing_study(plan: Plan) -> Study | None:
-    if not (plan.folder / FILE).exists():
-        return None
-    study = Study.open(plan.folder.parent, plan.folder.name)
-    refuse_changes(study.header, plan.header)
-    return study
-
-
-def _new_study(plan: Plan, keeper: Keeper, source_name: str | None) -> Study:
-    if source_name is None:
-        return Study.create(plan.folder, plan.header)
-    source = Study.open(plan.folder.parent, source_name)
-    history = inherited(source.header, source.trials, plan.header)
-    for number, trial in history.items():
-        keeper.adopt(Keeper(source.folder), source.trials[number], trial)
-    say(f"{len(history)} of the {len(source.trials)} trials of {source_name} apply here, and are kept.")
-    return Study.create(plan.folder, plan.header, list(history.values()))
-
-
-def _print_plan(plan: Plan) -> None:
-    print(f"Data: {plan.header.data}", f"Device: {plan.resources.device}", *plan.lines(), sep="\n")
-    study = _existing_study(plan)
-    left = seconds_to_go(Search(study, plan.trials), plan.resources.slots) if study else math.inf
-    allowed = max(plan.seconds - (study.progress.seconds if study else 0), 0)
-    if min(left, allowed) == math.inf:
-        print("Time: not known until a trial has finished")
-    else:
-        print(f"Time: {'about' if left < allowed else 'at most'} {duration(min(left, allowed))} to go")
-
-
-def _run_trials(sweep: Sweep, plan: Plan, search: Search, keeper: Keeper, stall: float) -> None:
-    budget = Budget(search.study, plan.seconds)
-    search.study.save_progress(outcome="unfinished")
-    with private_ray(plan.resources) as scratch, Display(search, budget, plan.resources.slots) as display:
-        _interrupt_on_sigterm()  # Ray has just put in a handler of its own.
-        import ray
-
-        from squadtune.sweep.driver import Driver, run_on_tune
-        from squadtune.sweep.worker import Job
-
-        corpora = {kind: ray.put(corpus) for kind, corpus in plan.corpora.items()}
-        rungs, resources = search.study.header.rungs, plan.resources
-        job = Job(corpora, sweep.model, rungs, resources.device, resources.threads, str(Path.home()))
-        run_on_tune(Driver(search, keeper, budget, display, stall), job, resources, scratch)
-    search.study.save_progress(seconds=budget.seconds_used)
-
-
-def _finish(sweep: Sweep, plan: Plan, study: Study, keeper: Keeper, stall: float) -> Trial:
-    """Runs whatever the budget still allows, and saves the winner."""
-    search = Search(study, plan.trials)
-    search.reopen()
-    keeper.tidy(study.trials)
-    if search.waiting and (study.progress.seconds < plan.seconds or not any(trial.best for trial in study.trials)):
-        if done := sum(not trial.unfinished for trial in study.trials):
-            say(f"Continuing: {done} trials are done, and {search.waiting} are to go.")
-        _run_trials(sweep, plan, search, keeper, stall)
-    if winner := keeper.save_winner(plan.folder / "model", study.header, study.trials, plan.corpora):
-        return winner
-    first = study.trials[0]
-    cause = "The saved weights are missing or damaged." if any(t.best for t in study.trials) else first.reason
-    raise SweepError(f"No trial gave a model. Trial 0 {first.state}: {cause}\n{first.traceback}".rstrip())
-
-
-def _print_result(plan: Plan, study: Study, winner: Trial) -> None:
-    results.print(leaderboard_view(study.header, study.trials))
-    leader = ranked(study.trials)[0]
-    assert leader.best
-    print(f"\nBest: trial {leader.number}, F1 {leader.best.dev['f1']:.2f}, EM {leader.best.dev['exact']:.2f}")
-    settings = (
-        f"{name}={f'{value:.4g}' if isinstance(value, float) else value}" for name, value in leader.params.items()
-    )
-    print("Settings:", *settings)
-    instead = "" if winner is leader else f" (of trial {winner.number}: better trials' weights are not here)"
-    print(f"Model: {plan.folder / 'model'}{instead}", flush=True)
-    if Search(study, plan.trials).waiting:
-        say(f"The time ran out after {duration(study.progress.seconds)}. Raise --time to go on.")
+_SECONDS_FOR_MLFLOW, _SECONDS_FOR_MLFLOW_WHEN_STOPPED = 300, 2
 
 
 def _interrupt_on_sigterm() -> None:
@@ -108,29 +30,128 @@ def _interrupt_on_sigterm() -> None:
         signal.signal(ending, signal.default_int_handler)
 
 
+def _print_plan(plan: Plan) -> None:
+    print(f"Data: {plan.header.data}", f"Device: {plan.resources.device}", *plan.lines(), sep="\n")
+    left, allowed = math.inf, plan.budget.seconds
+    if study := existing_study(plan):
+        study.progress.confirm = plan.confirm
+        search = Search(study, plan.budget)
+        left, allowed = search.seconds_to_go(plan.budget.slots), max(search.seconds_left, 0)
+    if min(left, allowed) == math.inf:
+        print("Time: not known until a trial has finished")
+    else:
+        print(f"Time: {'about' if left < allowed else 'at most'} {duration(min(left, allowed))} to go")
+
+
+def _run_trials(sweep: Sweep, plan: Plan, search: Search, files: SweepFiles, stall: float) -> None:
+    study, resources = search.study, plan.resources
+    if done := sum(not trial.unfinished for trial in study.searched):
+        say(f"Continuing: {done} of {search.target} trials are done.")
+    study.save_progress(outcome="unfinished")
+    with connected(resources) as scratch, Display(search) as display:
+        _interrupt_on_sigterm()  # Ray has put in a handler of its own.
+        import ray
+
+        from squadtune.sweep.driver import Driver
+        from squadtune.sweep.tickets import run_on_tune
+        from squadtune.sweep.worker import Job
+
+        job = Job(
+            corpora={kind: ray.put(corpus) for kind, corpus in plan.corpora.items()},
+            builder=sweep.model,
+            rungs=study.header.rungs,
+            store=plan.remote or files.store,
+            marker=marker(study),
+            resources=resources,
+            home=None if resources.address else str(Path.home()),
+        )
+        run_on_tune(Driver(search, job.store, display, stall), job, scratch)
+    study.save_progress(seconds=search.seconds_used)
+
+
+def _winner(files: SweepFiles) -> Trial:
+    if winner := files.save_winner():
+        return winner
+    if any(trial.best for trial in files.study.trials):
+        raise SweepError(f"The trials' weights in {files.study.folder} are missing or damaged, so there is no model.")
+    first = files.study.trials[0]
+    raise SweepError(f"No trial gave a model. Trial 0 {first.state}: {first.reason}\n{first.traceback}".rstrip())
+
+
+def _score_on_test(sweep: Sweep, plan: Plan, files: SweepFiles, winner: Trial) -> None:
+    from squadtune.export.answering import load
+
+    known, identity = files.study.progress.test, (winner.number, winner.best.step if winner.best else 0)
+    if known and (known.trial, known.step) != identity:
+        files.study.save_progress(test=(known := None))
+    if plan.test and not (known and known.fingerprint == plan.test.fingerprint):
+        say(f"Scoring the winner, and nothing else, on the {len(plan.test):,} test questions.")
+        device = None if plan.resources.address else plan.resources.device
+        scores = load(files.model, model=sweep.model, device=device).evaluate(plan.test)
+        tested = TestScore(trial=identity[0], step=identity[1], fingerprint=plan.test.fingerprint, scores=scores)
+        files.study.save_progress(test=tested)
+
+
+def _complete(sweep: Sweep, plan: Plan, files: SweepFiles, stall: float) -> Trial:
+    """Runs whatever the budget still allows, and saves the winner."""
+    study, store = files.study, plan.remote or files.store
+    study.save_progress(confirm=plan.confirm)
+    search = Search(study, plan.budget)
+    search.reopen()
+    tidy(study, store)
+    if search.startable():
+        _run_trials(sweep, plan, search, files, stall)
+    if plan.remote:
+        for name in ("answers", "trials"):
+            store.copy_missing(name, files.store)
+        tidy(study, files.store)
+    winner = _winner(files)
+    _score_on_test(sweep, plan, files, winner)
+    if search.is_cut_short():
+        say(f"The time ran out after {duration(study.progress.seconds)}. Raise --time to go on.")
+    return winner
+
+
+def _drive(sweep: Sweep, plan: Plan, files: SweepFiles, stall: float) -> None:
+    """Completes the sweep, and puts on record how that went."""
+    from squadtune.report.page import write_report
+
+    try:
+        winner = _complete(sweep, plan, files, stall)
+    except BaseException as error:
+        with suppress(Exception):  # The storage may be what failed.
+            files.study.save_progress(driver="", **({"outcome": "failed"} if isinstance(error, SweepError) else {}))
+        raise
+    files.study.save_progress(driver="", outcome="finished")
+    if plan.remote:
+        bring_home(files.study, plan.remote)
+    results.print(leaderboard_view(files))
+    settings = (
+        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in winner.params.items()
+    )
+    print(
+        f"\nBest settings: {' '.join(settings)}", f"Model: {files.model} (trial {winner.number})", sep="\n", flush=True
+    )
+    print(f"Report: {write_report(files)}")
+
+
 def launch(sweep: Sweep, arguments: argparse.Namespace) -> None:
     _interrupt_on_sigterm()
     plan = make_plan(sweep, arguments)
     if arguments.plan:
         return _print_plan(plan)
-    keeper, uri, follower = Keeper(plan.folder), arguments.tracking_uri, None
+    uri, follower = arguments.tracking_uri, None
     try:
         with sole_driver(plan.folder):
-            remove_drafts(plan.folder)
-            study = _existing_study(plan) or _new_study(plan, keeper, arguments.source_sweep)
-            say("\n".join(plan.lines()))
+            files = open_study(plan, arguments.source_sweep)
+            say_lines(plan.lines())
             follower = Follower(plan.folder, uri)
-            try:
-                winner = _finish(sweep, plan, study, keeper, arguments.stall)
-            except SweepError:
-                study.save_progress(outcome="failed")
-                raise
-            study.save_progress(outcome="finished")
+            _drive(sweep, plan, files, arguments.stall)
     except BaseException as error:
         if follower:
             follower.finish(_SECONDS_FOR_MLFLOW if isinstance(error, SweepError) else _SECONDS_FOR_MLFLOW_WHEN_STOPPED)
         raise
-    _print_result(plan, study, winner)
     elsewhere = [] if arguments.results == Path("results") else ["--results", str(arguments.results)]
     print("MLflow:", redact(uri) if uri else shlex.join(["squadtune", "ui", plan.folder.name, *elsewhere]), flush=True)
     if not follower.finish(_SECONDS_FOR_MLFLOW):

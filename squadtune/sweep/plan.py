@@ -13,20 +13,27 @@ from importlib.metadata import version
 from pathlib import Path
 
 from squadtune import flags
-from squadtune.data.corpus import Corpus, InputKind, prepare
+from squadtune.data.checks import overlap_notes
+from squadtune.data.corpus import Corpus, prepare
+from squadtune.data.examples import Examples
+from squadtune.data.reading import read_examples
 from squadtune.data.windows import cut_windows
 from squadtune.presets import preset_named
+from squadtune.search.arms import CONFIRMING_SEEDS
 from squadtune.search.records import Header
 from squadtune.search.rungs import default_rungs
+from squadtune.search.search import Budget
 from squadtune.search.space import Space, size
-from squadtune.settings import Settings
+from squadtune.settings import InputKind, Settings
+from squadtune.storage import Store
+from squadtune.sweep.connection import join
 from squadtune.sweep.definition import Sweep
-from squadtune.sweep.resources import Resources, local_resources
-from squadtune.terminal import duration
+from squadtune.sweep.resources import Resources, choose_resources
+from squadtune.terminal import duration, say_lines
 from squadtune.training.devices import device_type
 from squadtune.training.schedule import Schedule
 
-_DEMO_TRIALS = 16
+_DEMO_TRIALS, _CONFIRMED = 16, 2
 _RECORDED_VERSIONS = "squadtune", "torch", "transformers", "ray", "optuna", "mlflow"
 _SHAPING_THE_INPUT = "embedding", "encoder", "vector_size", "window", "max_question"
 
@@ -36,9 +43,11 @@ class Plan:
     folder: Path
     header: Header
     corpora: dict[InputKind, Corpus]
-    trials: int
-    seconds: float
+    test: Examples | None
+    budget: Budget
+    confirm: int
     resources: Resources
+    remote: Store | None  # The sweep's folder in shared storage.
 
     def lines(self) -> Iterator[str]:
         header, corpus = self.header, next(iter(self.corpora.values()))
@@ -50,12 +59,15 @@ class Plan:
         else:
             space = ", ".join(f"{name} in {values}" for name, values in header.space.items())
             yield f"Searching: {space or 'nothing, as every setting is fixed'}, for {', '.join(header.models)}"
-            epochs = next(iter(header.models.values())).epochs
+            epochs = header.preset.epochs
             rungs = ", ".join(f"{fraction * epochs:.3g}" for fraction in header.rungs)
             yield f"Rungs: after {rungs} of {epochs:g} epochs, the best third go on"
-        limit = f" or {duration(self.seconds)}, whichever ends first" if self.seconds < math.inf else ""
-        yield f"Trials: {self.trials}{limit}; {self.resources}"
-        yield f"Results: {self.folder}"
+        trials, seconds = self.budget.trials, self.budget.seconds
+        limit = f" or {duration(seconds)}, whichever ends first" if seconds < math.inf else ""
+        yield f"Trials: {trials}{limit}; {self.resources}"
+        if self.confirm:
+            yield f"Then: the best {self.confirm} settings and the preset's own, on {CONFIRMING_SEEDS} fresh seeds each"
+        yield f"Results: {self.folder}" + (f", kept in {self.remote.label} too" if self.remote else "")
 
 
 def _input_shapes(models: dict[str, Settings], space: Space) -> Iterator[Settings]:
@@ -66,7 +78,8 @@ def _input_shapes(models: dict[str, Settings], space: Space) -> Iterator[Setting
 
 
 def make_plan(sweep: Sweep, arguments: argparse.Namespace) -> Plan:
-    fixed, device = dict(arguments.set), device_type(arguments.device)
+    fixed, storage = dict(arguments.set), Store.at(arguments.storage) if arguments.storage else None
+    device = device_type(arguments.device or ("cuda" if arguments.address and join(arguments.address) else None))
     space, real = sweep.searched(fixed), preset_named(next(iter(sweep.models(fixed).values())).preset).data
     source = flags.choose_source(arguments, real, device, f"python {shlex.quote(sys.argv[0])}")
     models = sweep.models(fixed, demo=source.is_demo)
@@ -75,7 +88,13 @@ def make_plan(sweep: Sweep, arguments: argparse.Namespace) -> Plan:
     else:
         usual = min(sweep.trials, _DEMO_TRIALS) if source.is_demo else sweep.trials
         trials = int(min(arguments.trials or usual, size(space)))
-    resources = local_resources(arguments, device, trials, small=source.is_demo)
+    usual_confirm = 0 if source.is_demo else _CONFIRMED
+    confirm = 0 if sweep.variants or not space else usual_confirm if arguments.confirm is None else arguments.confirm
+    runs = max(trials, (confirm + 1) * CONFIRMING_SEEDS if confirm else 0)
+    resources = choose_resources(arguments, device, runs, small=source.is_demo, grid=bool(sweep.variants))
+    test = read_examples(arguments.test).sample(arguments.limit) if arguments.test else None
+    for name, split in zip(("train", "dev"), source.splits, strict=True):
+        say_lines(overlap_notes(split, name, test, "test") if test else ())
 
     corpora: dict[InputKind, Corpus] = {}
     steps = []
@@ -93,11 +112,16 @@ def make_plan(sweep: Sweep, arguments: argparse.Namespace) -> Plan:
         grid=bool(sweep.variants),
         models=models,
         builder=getattr(sweep.model, "__name__", "builder") if sweep.model else None,
+        paper_gains={} if source.is_demo else dict(sweep.paper_gains),
         rungs=[] if sweep.variants else default_rungs(min(steps)),
+        demo=source.is_demo,
         data=source.title,
         data_fingerprint=source.fingerprint,
         vectors=source.vectors_title,
         input_fingerprints={f"{kind.vector_size} {kind.encoder}": c.lexicon.fingerprint for kind, c in corpora.items()},
         versions={package: version(package) for package in _RECORDED_VERSIONS},
     )
-    return Plan(arguments.results / header.name, header, corpora, trials, arguments.time or math.inf, resources)
+    folder, budget = arguments.results / header.name, Budget(trials, arguments.time or math.inf, resources.slots)
+    remote = storage.under(header.name) if storage else None
+    shared_already = remote is not None and remote.label == Store.at(folder).label
+    return Plan(folder, header, corpora, test, budget, confirm, resources, None if shared_already else remote)

@@ -14,11 +14,12 @@ from pydantic import BaseModel
 from ray import tune
 
 from squadtune.curves import Evaluation
-from squadtune.data.corpus import InputKind
-from squadtune.errors import first_line, is_disk_full, redact
+from squadtune.errors import StorageError, first_line, is_disk_full, redact
 from squadtune.models.build import Builder
 from squadtune.search.records import Trial
-from squadtune.storage import TrialFolder
+from squadtune.settings import InputKind
+from squadtune.storage import Store, TrialFolder
+from squadtune.sweep.resources import Resources
 from squadtune.training.devices import open_device
 from squadtune.training.run import Run
 from squadtune.training.workbench import Workbench
@@ -33,22 +34,22 @@ class Job:
     corpora: dict[InputKind, Any]  # References into Ray's object store.
     builder: Builder | None
     rungs: list[float]
-    device: str
-    threads: int
-    home: str
+    store: Store
+    marker: str  # A file that is in the store.
+    resources: Resources
+    home: str | None  # The real one, where Ray was started with another.
 
 
 @dataclass(frozen=True)
 class Assignment:
     trial: Trial
-    folder: TrialFolder
     seconds_left: float
 
 
 class Report(BaseModel):
     """Faults are reported, not raised, which keeps the worker warm."""
 
-    status: Literal["training", "finished", "out of time", "diverged", "failed", "disk full", "idle"]
+    status: Literal["training", "finished", "out of time", "diverged", "failed", "disk full", "no storage", "idle"]
     epoch: float = 0.0
     point: Evaluation | None = None
     reason: str = ""
@@ -57,10 +58,30 @@ class Report(BaseModel):
     device: str = ""
 
 
+def _report_of(error: Exception) -> Report:
+    if is_disk_full(error):
+        return Report(status="disk full")
+    if isinstance(error, StorageError):
+        remedy = (
+            "Give every node access to it, or pass --storage with a shared folder or an S3 URI. Then run this again."
+        )
+        return Report(status="no storage", reason=f"On {platform.node()}: {error}\n{remedy}")
+    reason = f"{type(error).__name__}: {first_line(error)}"
+    return Report(status="failed", reason=reason, traceback=redact(traceback.format_exc()))
+
+
+def _open_bench(job: Job) -> Workbench:
+    if job.store.read(job.marker) is None:
+        raise StorageError(f"The sweep's files in {job.store.label} are not there.")
+    job.store.write(job.marker, b"\n")
+    return Workbench(lambda kind: ray.get(job.corpora[kind]), open_device(job.resources.device), job.builder)
+
+
 class Worker(tune.Trainable):
     def setup(self, config: dict[str, Any], job: Job) -> None:
-        os.environ["HOME"] = job.home  # Triton keeps compiled kernels there.
-        torch.set_num_threads(job.threads)
+        if job.home:
+            os.environ["HOME"] = job.home  # Triton keeps compiled kernels there.
+        torch.set_num_threads(job.resources.threads)
         self._job = job
         self._reports: Iterator[Report] = iter(())
         self._bench: Workbench | None = None
@@ -88,19 +109,17 @@ class Worker(tune.Trainable):
         except FloatingPointError as error:
             report = Report(status="diverged", reason=str(error))
         except Exception as error:
-            status: Any = "disk full" if is_disk_full(error) else "failed"
-            reason = f"{type(error).__name__}: {first_line(error)}"
-            report = Report(status=status, reason=reason, traceback=redact(traceback.format_exc()))
+            report = _report_of(error)
             if self._bench:
                 self._bench.drop_trainer()
         yield report
 
     def _train(self, assignment: Assignment, deadline: float) -> Iterator[Report]:
         job, trial = self._job, assignment.trial
-        if self._bench is None:
-            self._bench = Workbench(lambda kind: ray.get(job.corpora[kind]), open_device(job.device), job.builder)
-        device = f"{torch.cuda.get_device_name() if job.device == 'cuda' else 'CPU'} on {platform.node()}"
-        run = Run(self._bench, trial.settings, assignment.folder, trial.curve, job.rungs)
+        bench = self._bench = self._bench or _open_bench(job)
+        device = f"{torch.cuda.get_device_name() if bench.device.type == 'cuda' else 'CPU'} on {platform.node()}"
+        rungs = [] if trial.confirms else job.rungs
+        run = Run(bench, trial.settings, TrialFolder(job.store, trial.number), trial.curve, rungs)
         reported = time.monotonic()
         for point in run.work(deadline):
             if point or time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:

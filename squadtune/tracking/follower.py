@@ -20,7 +20,7 @@ from squadtune.terminal import say
 from squadtune.tracking.store import ENVIRONMENT
 
 _POLL_SECONDS, _RETRY_SECONDS = 1.0, 3.0
-_LAST_SYNC_SECONDS = 120
+_LAST_SYNC_SECONDS = 300  # Enough to upload a large model.
 _LAST_ATTEMPTS = 2
 
 

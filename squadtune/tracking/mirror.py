@@ -10,6 +10,7 @@ from mlflow.entities import Metric, Param, RunTag
 
 from squadtune.search.records import Header
 from squadtune.search.study import Study
+from squadtune.tracking.artifacts import attach
 from squadtune.tracking.runs import RunView, sweep_run, trial_run
 from squadtune.tracking.store import LOCAL_URI, artifact_root, prepare_local_store
 
@@ -95,6 +96,8 @@ class Mirror:
             self._write(str(trial.number), trial_run(study.header, trial))
         self._logged[_PARENT].points = 0  # Its points are replaced, not added to.
         self._write(_PARENT, parent)
+        if not has_driver:
+            attach(self._client, self._logged[_PARENT].run_id, study)
 
     def _run_for(self, key: str, view: RunView) -> _Logged:
         if key not in self._logged:
@@ -116,10 +119,12 @@ class Mirror:
         metrics = [Metric(p.key, p.value, _milliseconds(p.clock), p.step) for p in view.points[logged.points :]]
         for first in range(0, len(metrics), _METRICS_A_BATCH):
             client.log_batch(logged.run_id, metrics[first : first + _METRICS_A_BATCH])
-        for name, content in view.files.items():
-            client.log_dict(logged.run_id, content, name)
         params = [] if logged.revision else [Param(name, str(value)) for name, value in view.params.items()]
         # The revision goes last, so it stands only on a run that has everything before it.
         tags = view.tags | {"state": view.state, _REVISION_TAG: revision}
-        client.log_batch(logged.run_id, params=params, tags=[RunTag(name, value) for name, value in tags.items()])
+        client.log_batch(
+            logged.run_id,
+            params=params,
+            tags=[RunTag(name, value) for name, value in tags.items() if value or logged.revision],
+        )
         logged.revision, logged.points = revision, len(view.points)

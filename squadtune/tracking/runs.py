@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from squadtune.curves import best_of
@@ -39,7 +39,6 @@ class RunView:
     params: dict[str, Any]
     tags: dict[str, str]
     points: list[Point]  # Only ever grows.
-    files: dict[str, Any] = field(default_factory=dict)
 
     @property
     def status(self) -> str:
@@ -52,12 +51,13 @@ def _shared_tags(header: Header) -> dict[str, str]:
 
 
 def _trial_points(trial: Trial) -> Iterator[Point]:
+    prefix = "confirm_" if trial.confirms else ""  # So that they never top a sort by f1.
     for count, point in enumerate(trial.curve, 1):
         best = best_of(trial.curve[:count]) or point
         curves = _ALWAYS_CURVES + (() if point.threshold is None else _ABSTENTION_CURVES)
         values = {f"dev_{name}": point.dev.get(name) for name in curves} | {
-            "f1": best.dev["f1"],
-            "exact": best.dev["exact"],
+            f"{prefix}f1": best.dev["f1"],
+            f"{prefix}exact": best.dev["exact"],
             "epochs": point.epoch,
             "train_loss": point.train_loss,
             "examples_per_second": point.examples_per_second,
@@ -66,7 +66,7 @@ def _trial_points(trial: Trial) -> Iterator[Point]:
         yield from (Point(key, value, point.clock, point.step) for key, value in values.items() if value is not None)
     if trial.curve and not trial.best:  # MLflow sorts by the latest value, and puts NaN last.
         last = trial.curve[-1]
-        yield from (Point(key, math.nan, last.clock, last.step + 1) for key in ("f1", "exact"))
+        yield from (Point(prefix + key, math.nan, last.clock, last.step + 1) for key in ("f1", "exact"))
 
 
 def _ended(trial: Trial) -> float:
@@ -75,7 +75,14 @@ def _ended(trial: Trial) -> float:
 
 def trial_run(header: Header, trial: Trial) -> RunView:
     name = " ".join([f"#{trial.number}", *(f"{key}={brief(value)}" for key, value in trial.params.items())])
-    own = {"reason": trial.reason, "traceback": trial.traceback, "device": trial.device, "origin": trial.origin or ""}
+    name = f"#{trial.number} confirming {trial.confirms}, seed {trial.settings.seed}" if trial.confirms else name
+    own = {
+        "role": "confirm" if trial.confirms else "search",
+        "reason": trial.reason,
+        "traceback": trial.traceback,
+        "device": trial.device,
+        "origin": trial.origin or "",
+    }
     tags = _shared_tags(header) | {key: value[-_LONGEST_TAG:] for key, value in own.items()}
     params = trial.settings.in_effect() | trial.params
     return RunView(name[:250], trial.state, trial.started, _ended(trial), params, tags, list(_trial_points(trial)))
@@ -87,9 +94,11 @@ def sweep_run(header: Header, progress: Progress, trials: Sequence[Trial], has_d
     params = {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
     params |= {key: str(values) for key, values in header.space.items()}
     ended = max(map(_ended, trials), default=header.created)
-    points, files = [], {}
-    if not has_driver and trials and (best := (winner := ranked(trials)[0]).best):
+    points, tags = [], _shared_tags(header)
+    leader = next(iter(ranked(trial for trial in trials if not trial.confirms)), None)
+    if not has_driver and leader and leader.best:
         step = sum(len(trial.curve) + (trial.ended is not None) for trial in trials)
-        points = [Point(f"best_{name}", best.dev[name], ended, step) for name in ("f1", "exact")]
-        files = {"best_settings.json": winner.settings.in_effect()}
-    return RunView(header.name, state, header.created, ended, params, _shared_tags(header), points, files)
+        points = [Point(f"best_{name}", leader.best.dev[name], ended, step) for name in ("f1", "exact")]
+    test = progress.test.scores if progress.test else {}
+    tags |= {f"test_{name}": f"{test[name]:.2f}" if test else "" for name in ("f1", "exact")}
+    return RunView(header.name, state, header.created, ended, params, tags, points)

@@ -7,26 +7,27 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import chdir, suppress
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
-from filelock import Timeout
+from filelock import FileLock, Timeout
 
 from squadtune.errors import SweepError, UserError
 from squadtune.search.records import Header
 from squadtune.search.study import Study, sweep_names
 from squadtune.terminal import say
-from squadtune.tracking.store import ARTIFACTS, DATABASE, ENVIRONMENT
+from squadtune.tracking.store import ARTIFACTS, DATABASE, ENVIRONMENT, prepare_local_store
 
-_HOST, _USUAL_PORT = "127.0.0.1", 5000
+_HOST, _USUAL_PORT, _PORT_FILE = "127.0.0.1", 5000, ".ui.port"
 
 
 def _leaderboard_path(header: Header, experiment_id: str, parent_id: str) -> str:
-    params = ["variant", "seed"] if header.grid else header.space
+    params = header.param_names
     columns = [*(f"metrics.`{name}`" for name in ("f1", "exact", "epochs")), *(f"params.`{name}`" for name in params)]
     view = {
-        "searchFilter": f"tags.`mlflow.parentRunId` = '{parent_id}'",
+        "searchFilter": f"tags.`mlflow.parentRunId` = '{parent_id}' AND tags.role = 'search'",
         "orderByKey": "metrics.`f1`",
         "orderByAsc": "false",
         "selectedColumns": ",".join([*columns, "tags.`state`"]),
@@ -57,13 +58,7 @@ def _is_listening(port: int) -> bool:
         return probe.connect_ex((_HOST, port)) == 0
 
 
-def serve(results: Path, name: str | None, wanted_port: int | None) -> None:
-    os.environ.update(ENVIRONMENT, MLFLOW_LOGGING_LEVEL="ERROR")
-    results = results.resolve()
-    studies = [Study.open(results, each) for each in ([name] if name else sweep_names(results) or [""])]
-    port = _free_port(wanted_port)
-    with chdir(results):
-        paths = {study.header.name: _catch_up(study) for study in studies}
+def _run_server(results: Path, port: int, when_ready: Callable[[], None]) -> None:
     command = [sys.executable, "-m", "mlflow", "server", "--host", _HOST, "--port", str(port), "--workers", "1"]
     command += ["--backend-store-uri", f"sqlite:///{quote(str(results / DATABASE))}"]
     command += ["--artifacts-destination", str(results / ARTIFACTS)]
@@ -76,9 +71,8 @@ def serve(results: Path, name: str | None, wanted_port: int | None) -> None:
             while server.poll() is None and not _is_listening(port):
                 time.sleep(0.2)
             if server.poll() is None:
-                for sweep, path in paths.items():
-                    print(f"{sweep}: http://{_HOST}:{port}{path}", flush=True)
-                say("Serving MLflow to this machine only. Press Ctrl-C to stop.")
+                when_ready()
+                say(f"Serving MLflow at http://{_HOST}:{port} to this machine only. Press Ctrl-C to stop.")
             server.wait()
             log.seek(0)
             raise SweepError(f"MLflow's server stopped:\n{log.read()[-2000:]}")
@@ -88,3 +82,26 @@ def serve(results: Path, name: str | None, wanted_port: int | None) -> None:
             with suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGTERM)
             server.wait()
+
+
+def serve(results: Path, name: str | None, wanted_port: int | None) -> None:
+    """If this folder is being served already, as on a cluster's head, it only prints the links."""
+    os.environ.update(ENVIRONMENT, MLFLOW_LOGGING_LEVEL="ERROR")
+    if not results.is_dir():
+        raise UserError(f"There is no folder {results}. Run a sweep, or pass --results DIR.")
+    results = results.resolve()
+    studies = [Study.open(results, each) for each in ([name] if name else sweep_names(results))]
+    with chdir(results):
+        prepare_local_store()
+        paths = {study.folder.name: _catch_up(study) for study in studies}
+
+    def print_links() -> None:
+        for sweep, path in paths.items():
+            print(f"{sweep}: http://{_HOST}:{(results / _PORT_FILE).read_text()}{path}", flush=True)
+
+    try:
+        with FileLock(results / ".ui.lock", timeout=0):
+            (results / _PORT_FILE).write_text(str(port := _free_port(wanted_port)))
+            _run_server(results, port, print_links)
+    except Timeout:
+        print_links()

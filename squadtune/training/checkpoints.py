@@ -19,7 +19,7 @@ def serialise(tensors: Mapping[str, Tensor]) -> bytes:
 
 
 def save_checkpoint(folder: TrialFolder, trainer: Trainer, step: int, steps_in_loss: int) -> None:
-    folder.save_checkpoint(step, serialise(trainer.state() | {"loss.steps": torch.tensor(steps_in_loss)}))
+    folder.save("checkpoint", step, serialise(trainer.state() | {"loss.steps": torch.tensor(steps_in_loss)}))
 
 
 def restore_checkpoint(folder: TrialFolder, trainer: Trainer) -> tuple[int, int]:

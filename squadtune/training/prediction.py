@@ -8,15 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from squadtune import metrics
-from squadtune.data.batches import Batch, Batches
-from squadtune.models.layers import IMPOSSIBLE, masked_log_softmax
+from squadtune.data.batches import Batches
+from squadtune.models.layers import IMPOSSIBLE, log_probabilities
 from squadtune.settings import Settings
 from squadtune.training.devices import mixed_precision
-
-
-def log_probabilities(logits: tuple[Tensor, Tensor], batch: Batch) -> Tensor:
-    """Of the answer's start and of its end, [B, 2, T]."""
-    return masked_log_softmax(torch.stack(tuple(logits), dim=1), batch.context.mask[:, None])
 
 
 def span_loss(log_p: Tensor, spans: Tensor) -> Tensor:
@@ -47,6 +42,11 @@ class Predictions:
         if threshold is None:
             return self.texts
         return ["" if doubt > threshold else text for text, doubt in zip(self.texts, self.doubts, strict=True)]
+
+    def spans(self, threshold: float | None) -> np.ndarray:
+        """The characters of each answer [N, 2], empty where the model abstains."""
+        answered = np.array([bool(answer) for answer in self.answers(threshold)])
+        return np.stack([self.starts, self.ends], axis=1).astype(np.int32) * answered[:, None]
 
     def scores(self, references: list[list[str]], threshold: float | None) -> dict[str, float]:
         """With a threshold, also the scores without it: abstaining whenever "no answer" is likelier."""
@@ -89,8 +89,7 @@ def predict(model: nn.Module, batches: Batches, settings: Settings, size: int) -
     starts, ends = np.zeros((2, len(best)), np.int64)
     starts[found] = tokens.starts[(before + first[best].astype(np.int64))[found]]
     ends[found] = tokens.ends[(before + last[best].astype(np.int64))[found]]
-    contexts = examples.contexts
-    texts = [contexts[at][start:end] for at, start, end in zip(examples.context_of, starts, ends, strict=True)]
+    texts = examples.texts_at(zip(starts, ends, strict=True))
     # The answer is missing only if every window says so.
     doubts = np.minimum.reduceat(none_log_p, groups) - span_log_p[best]
     loss = float(losses[windows.labelled].sum() / max(windows.labelled.sum(), 1))

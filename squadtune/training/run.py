@@ -68,7 +68,7 @@ class Run:
                 self._save()
             if (due or late) and self.step > self._recorded_step:
                 yield (yield from self._evaluate())
-                self._folder.tidy(weights_of=best.step if (best := best_of(self.curve)) else None, checkpoints=True)
+                self._folder.tidy(best.step if (best := best_of(self.curve)) else None)
             if late or self.finished:
                 return
             if due:
@@ -134,5 +134,6 @@ class Run:
         self.curve.append(point)
         self._examples, self._seconds = 0, 0.0
         if best_of(self.curve) is point:
-            self._folder.save_weights(self.step, serialise(model.state_dict()))
+            self._folder.save("weights", self.step, serialise(model.state_dict()))
+            self._folder.save("answers", self.step, serialise({"spans": torch.from_numpy(kept.spans(threshold))}))
         return point

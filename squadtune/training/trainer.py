@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from squadtune.data.batches import Batch, Batches
 from squadtune.data.lexicon import Lexicon
 from squadtune.models.build import Builder, build_model
-from squadtune.models.layers import set_dropout
+from squadtune.models.layers import log_probabilities, set_dropout
 from squadtune.models.recurrent import has_bfloat16
 from squadtune.settings import Settings
 from squadtune.training.devices import half_type, mixed_precision
 from squadtune.training.graphs import Graphed, fuse
 from squadtune.training.optimiser import RATES, Optimiser
-from squadtune.training.prediction import log_probabilities, span_loss
+from squadtune.training.prediction import span_loss
 
 # Settings that reach a step only as device scalars, or not at all.
 _NOT_BUILT_IN = {

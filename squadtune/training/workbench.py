@@ -6,12 +6,12 @@ from collections.abc import Callable
 import torch
 
 from squadtune.data.batches import Batches
-from squadtune.data.corpus import Corpus, InputKind
+from squadtune.data.corpus import Corpus
 from squadtune.data.features import FeatureBatches, FrozenEncoder
 from squadtune.data.lexicon import Encoded, Lexicon
 from squadtune.data.windows import cut_windows
 from squadtune.models.build import Builder
-from squadtune.settings import Settings
+from squadtune.settings import InputKind, Settings
 from squadtune.training.trainer import Trainer
 
 
@@ -40,7 +40,7 @@ class Workbench:
 
     def batches(self, settings: Settings) -> tuple[Batches, Batches]:
         """Train and dev."""
-        key = InputKind.of(settings), settings.window, settings.overlap, settings.max_question
+        key = settings.input_shape
         if key not in self._batches:
             corpus = self.corpus(settings)
             shared = corpus.lexicon, settings, self.device, frozen_encoder(settings, corpus.lexicon, self.device)

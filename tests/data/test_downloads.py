@@ -66,7 +66,7 @@ def test_squad_and_glove_are_announced_and_downloaded_once(hub, tmp_path):
     assert first.stderr.count("Downloading") == 3, first.stderr
     assert set(hub.asked) == set(hub.files)
     manifest = json.loads((tmp_path / json.loads(first.stdout)["model"] / "squadtune.json").read_text())
-    assert (manifest["data"], manifest["vector_size"]) == ("SQuAD 1.1", 100)
+    assert (manifest["data"], manifest["vectors"]) == ("SQuAD 1.1", "GloVe 6B")
     hub.asked.clear()
     assert train_on_squad(hub, tmp_path).returncode == 0
     assert not hub.asked

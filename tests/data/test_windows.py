@@ -6,11 +6,11 @@ import torch
 from support import CPU, SMALLEST_ENCODER, demo_corpus, tiny
 
 from squadtune.data import features
-from squadtune.data.corpus import InputKind
 from squadtune.data.encoders import load_encoder
 from squadtune.data.examples import Answer, Examples, Question
 from squadtune.data.lexicon import Lexicon
 from squadtune.data.windows import cut_windows
+from squadtune.settings import InputKind
 from squadtune.training.workbench import frozen_encoder, to_device
 
 WORDS = ["cat", "Zoe\u0308", "naïve", "👩‍👩‍👧", "北京", "1,000", "(x)", "don't", "unbelievably", "[SEP]", "ไทย", "a_b"]

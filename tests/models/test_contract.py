@@ -14,13 +14,14 @@ from squadtune.data.corpus import prepare
 from squadtune.data.encoders import load_encoder
 from squadtune.data.examples import Examples, Question
 from squadtune.data.lexicon import Lexicon
+from squadtune.data.lexicon_files import write_lexicon
 from squadtune.data.sources import Source
 from squadtune.errors import UserError
 from squadtune.export.folder import Manifest, write_model
 from squadtune.models.build import build_model
+from squadtune.models.layers import log_probabilities
 from squadtune.presets import PRESETS
 from squadtune.settings import Settings
-from squadtune.training.prediction import log_probabilities
 from squadtune.training.run import Run
 from squadtune.training.workbench import Workbench, to_device
 
@@ -64,8 +65,10 @@ def check_contract(settings, device, tmp_path, builder=None):
     corpus, (_, dev) = bench.corpus(settings), bench.batches(settings)
     assert len(dev.windows) > 6 and 0 < corpus.dev.examples.label_counts["unanswerable"] < 6
 
-    manifest = Manifest(settings=settings, builder=builder and "build", data="", evaluation=best)
-    write_model(tmp_path / "model", manifest, corpus.lexicon, trial_folder(tmp_path / "trial").weights(best.step))
+    about = {"builder": builder and "build", "data": "", "vectors": "", "threshold": best.threshold, "dev": best.dev}
+    write_lexicon(tmp_path / "lexicon", corpus.lexicon)
+    weights = trial_folder(tmp_path / "trial").load("weights", best.step)
+    write_model(tmp_path / "model", Manifest(members=[settings], **about), tmp_path / "lexicon", [weights])
     model = load(tmp_path / "model", model=builder, device=device)
     assert model.evaluate(corpus.dev.examples) | {"loss": best.dev["loss"]} == best.dev
 

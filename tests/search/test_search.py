@@ -2,6 +2,7 @@ import json
 import math
 import runpy
 import statistics
+import time
 
 import optuna
 import pytest
@@ -10,11 +11,12 @@ from support import ROOT, shared
 from squadtune import Sweep, choice, loguniform, uniform
 from squadtune.curves import Evaluation
 from squadtune.errors import SweepError, UserError
+from squadtune.search.arms import arms_of, in_winning_order
 from squadtune.search.history import inherited, refuse_changes
 from squadtune.search.records import Header, Trial, ranked
 from squadtune.search.rungs import default_rungs, reason_to_stop
 from squadtune.search.sampler import propose
-from squadtune.search.search import Search
+from squadtune.search.search import Budget, Search
 from squadtune.search.study import Study
 from squadtune.settings import Settings
 
@@ -25,7 +27,7 @@ def header(fixed=(), data="a", **sweep):
     sweep = Sweep("test", **sweep if "variants" in sweep else {"space": SPACE} | sweep)
     return Header(
         id="0" * 32, name="test", created=0, space=sweep.searched(dict(fixed)), grid=bool(sweep.variants),
-        models=sweep.models(dict(fixed)), builder=None, rungs=[0.5], data=data, data_fingerprint=data,
+        models=sweep.models(dict(fixed)), builder=None, demo=False, rungs=[0.5], data=data, data_fingerprint=data,
         vectors="learned", input_fingerprints={}, versions={},
     )  # fmt: skip
 
@@ -48,8 +50,8 @@ def run_one(search):
 
 
 def run_all(study, trials):
-    search = Search(study, trials)
-    while search.waiting:
+    search = Search(study, Budget(trials))
+    while search.startable():
         run_one(search)
     return study.trials
 
@@ -59,7 +61,7 @@ def test_the_search_starts_from_the_preset_and_learns(tmp_path):
     assert trials[0].params == {"lr": 1e-3, "dropout": 0.25, "l2": 1e-8}
     early, late = ([quality(trial.params) for trial in part] for part in (trials[1:10], trials[15:]))
     assert statistics.median(late) > statistics.median(early)
-    theirs = optuna.load_study(study_name=None, storage=f"sqlite:///{tmp_path}/study.db")
+    theirs = optuna.load_study(study_name="search", storage=f"sqlite:///{tmp_path}/study.db")
     assert {(t.state, row.state.name) for t, row in zip(trials, theirs.trials, strict=True)} == {
         ("complete", "COMPLETE"),
         ("stopped", "PRUNED"),
@@ -71,8 +73,8 @@ def test_reopening_after_every_trial_changes_no_proposal_and_no_verdict(tmp_path
     whole = run_all(Study.create(tmp_path / "whole", header()), 14)
     Study.create(tmp_path / "cut", header())
     for _ in range(14):
-        Search(Study.open(tmp_path, "cut"), 14).start_next()
-        search = Search(Study.open(tmp_path, "cut"), 14)
+        Search(Study.open(tmp_path, "cut"), Budget(14)).start_next()
+        search = Search(Study.open(tmp_path, "cut"), Budget(14))
         assert search.study.standing()[-1].state == "interrupted"
         search.reopen()
         run_one(search)
@@ -105,7 +107,7 @@ def test_a_finite_space_is_tried_once_through(tmp_path):
 
 def test_a_grid_gives_every_variant_each_seed(tmp_path):
     grid = header(variants={"a": {"cell": "gru"}, "b": {"preset": "dcn"}})
-    search = Search(Study.create(tmp_path, grid), 4)
+    search = Search(Study.create(tmp_path, grid), Budget(4))
     started = [search.start_next().settings for _ in range(4)]
     assert [(s.cell, s.attention, s.seed) for s in started] == [
         (cell, attention, seed) for seed in (0, 1) for cell, attention in (("gru", "bidaf"), ("lstm", "coattention"))
@@ -113,7 +115,7 @@ def test_a_grid_gives_every_variant_each_seed(tmp_path):
 
 
 def test_the_best_evaluation_counts_once_and_a_broken_trial_cannot_win(tmp_path):
-    search = Search(Study.create(tmp_path, header()), 3)
+    search = Search(Study.create(tmp_path, header()), Budget(3))
     for number, scores in enumerate([(60, 70, 50), (99,), (65,)]):
         search.start_next()
         for step, f1 in [*enumerate(scores, 1)] * 2:
@@ -124,7 +126,7 @@ def test_the_best_evaluation_counts_once_and_a_broken_trial_cannot_win(tmp_path)
 
 
 def test_a_trial_whose_worker_keeps_dying_fails_but_progress_forgives(tmp_path):
-    search = Search(Study.create(tmp_path, header()), 1)
+    search = Search(Study.create(tmp_path, header()), Budget(1))
     for step in range(1, 9):
         search.record(search.start_next().number, point(step, 1), last=False)
         assert search.lose_worker(0).state == "interrupted"
@@ -132,7 +134,7 @@ def test_a_trial_whose_worker_keeps_dying_fails_but_progress_forgives(tmp_path):
 
 
 def test_alike_failures_stop_a_sweep_only_while_nothing_works(tmp_path):
-    search = Search(Study.create(tmp_path, header()), 9)
+    search = Search(Study.create(tmp_path, header()), Budget(9))
     for number in range(3):
         search.refuse_to_go_on_failing()
         search.end(search.start_next().number, "failed", f"ValueError: size {number}")
@@ -164,7 +166,7 @@ def test_only_trials_that_the_new_sweep_could_have_run_are_inherited(tmp_path):
     kept = inherited(header(), trials, narrow)
     assert list(kept) == [trial.number for trial in trials if trial.params["lr"] >= 1e-3]
     assert 0 < len(kept) < 10 and all(trial.params["clip"] == 5 for trial in kept.values())
-    assert Search(Study.create(tmp_path / "new", narrow, list(kept.values())), 5).waiting == 5
+    assert Search(Study.create(tmp_path / "new", narrow, list(kept.values())), Budget(5)).startable() == 5
     assert not inherited(header(), trials, header({"hidden": 8}))
     with pytest.raises(UserError, match="data"):
         inherited(header(), trials, header(data="b"))
@@ -189,3 +191,42 @@ def test_the_first_trial_at_a_rung_passes_and_short_trials_skip_the_early_rungs(
         [1 / 8, 3 / 8],
         [3 / 8],
     )
+
+
+def confirming(tmp_path, budget):
+    study = Study.create(tmp_path, header())
+    study.save_progress(confirm=2)
+    return Search(study, budget)
+
+
+def test_confirming_runs_the_best_and_the_preset_on_fresh_seeds_and_feeds_nothing(tmp_path):
+    plain = run_all(Study.create(tmp_path / "plain", header()), 16)
+    study = confirming(tmp_path / "confirmed", Budget(12)).study
+    run_all(study, 12)
+    preset, *best = arms_of(study)
+    assert [arm.trial for arm in best] == ranked(study.searched)[:2] and preset.params["l2"] == 0
+    for arm in (preset, *best):
+        assert [(run.state, run.settings.seed) for run in arm.runs] == [
+            ("complete", seed) for seed in (1001, 1002, 1003)
+        ]
+    run_all(study, 16)
+    assert [(t.params, t.state) for t in study.searched] == [(t.params, t.state) for t in plain]
+
+
+def test_the_winner_is_the_best_on_fresh_seeds_and_not_the_luckiest(tmp_path):
+    search = confirming(tmp_path, Budget(4))
+    while trial := search.start_next():
+        f1 = {None: 70 + trial.number, "trial 2": 71, "trial 3": 69, "the preset": 60}[trial.confirms]
+        search.record(trial.number, point(1, f1), last=True)
+    assert (ranked(search.study.searched)[0].number, in_winning_order(search.study)[0].number) == (3, 2)
+
+
+def test_the_search_leaves_time_for_confirming(tmp_path, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    search = confirming(tmp_path, Budget(1000, seconds=300))
+    while trial := search.start_next():
+        now[0] += 10
+        search.record(trial.number, point(1, quality(trial.params)), last=True, seconds=10)
+    assert len(search.study.searched) == 21 and now[0] <= 300
+    assert all(arm.settled for arm in arms_of(search.study))

@@ -98,7 +98,7 @@ def check_mirror(folder, name=NAME, uri=None):
             (p.step, p.dev["f1"]) for p in trial.curve
         ]
         if trial.best:
-            assert run.data.metrics["f1"] == trial.best.dev["f1"]
+            assert run.data.metrics["confirm_f1" if trial.confirms else "f1"] == trial.best.dev["f1"]
 
 
 def free_port():

@@ -75,7 +75,7 @@ def test_trials_go_on_while_mlflow_hangs_and_it_catches_up_without_the_password_
     uri, quick = f"http://ada:s3cr3t-word@127.0.0.1:{port}", (*TINY, "--set", "epochs=2", "--trials", "3")
     with socket.create_server(("127.0.0.1", port)):  # Accepts connections and never answers.
         printed, errors = Launch(tmp_path, *quick, "--tracking-uri", uri).finish()
-    assert "Best: trial" in printed and "not caught up" in errors
+    assert "Best settings" in printed and "not caught up" in errors
     with Launch(tmp_path, *TINY, "--set", "epochs=2", "--trials", "9999", MLFLOW_TRACKING_URI=uri) as launch:
         wait_for(lambda: "Cannot write to MLflow" in launch.err.read_text())
         launch.process.send_signal(

@@ -48,11 +48,11 @@ def test_a_sweep_ends_with_a_leaderboard_and_a_model_that_scores_as_it_says(orig
     rows = command_json(capsys, "leaderboard", NAME, "--results", folder / "results")
     assert {row["state"] for row in rows} == {"complete", "stopped"}
     assert [row["f1"] for row in rows] == sorted((row["f1"] for row in rows), reverse=True)
-    assert all(part in printed for part in ("generated data", f"Best: trial {rows[0]['trial']}", "squadtune ui"))
-    model = load(folder / re.search("Model: (.*)", printed)[1])
+    assert all(part in printed for part in ("generated data", f"Trial {rows[0]['trial']} leads", "squadtune ui"))
+    model = load(folder / re.search(r"Model: (\S+)", printed)[1])
     assert model.evaluate(Source("demo", limit=96).splits[1])["f1"] == rows[0]["f1"]
     kept = sorted((path.parent.name, path.name[:7]) for path in (folder / "results" / NAME / "trials").glob("*/*"))
-    assert kept == sorted((str(row["trial"]), "weights") for row in rows[:3])
+    assert kept == sorted((str(row["trial"]), "weights") for row in rows[:5])
 
 
 def test_mlflow_shows_the_study_and_nothing_of_rays(original):
@@ -117,7 +117,7 @@ def test_a_new_sweep_starts_from_anothers_history(copied):
     old, new = trials_of(copied), trials_of(copied, "next")
     assert essence(new[:6]) == essence(old) and len(new) == 7
     assert new[6].params not in [trial.params for trial in old]
-    assert "Model: results/next/model\n" in printed
+    assert "Model: results/next/model" in printed
     check_mirror(copied, "next")
 
 
@@ -128,9 +128,9 @@ def test_the_ui_serves_a_moved_folder_with_its_artifacts(copied):
         link = wait_for(lambda: ui.out.read_text() or ui.process.poll())
         assert link.startswith(f"{NAME}: http://127.0.0.1:{port}/#/experiments/")
         parent = re.search("%27([0-9a-f]{32})%27", link)[1]
-        (stored,) = moved.glob(f"mlflow-artifacts/*/{parent}/artifacts/best_settings.json")
+        (stored,) = moved.glob(f"mlflow-artifacts/*/{parent}/artifacts/report.html")
         stored.write_text('"the copy"')
-        address = f"http://127.0.0.1:{port}/get-artifact?path=best_settings.json&run_uuid={parent}"
+        address = f"http://127.0.0.1:{port}/get-artifact?path=report.html&run_uuid={parent}"
         assert json.load(urllib.request.urlopen(address)) == "the copy"
         listening = {c.laddr.ip for p in ui.processes() for c in p.net_connections() if c.status == "LISTEN"}
         assert listening == {"127.0.0.1"}

@@ -9,9 +9,10 @@ from support import outcome, tiny, trained, trial_folder, workbench
 from torch import nn
 
 from squadtune.models.build import build_model
+from squadtune.models.layers import log_probabilities
 from squadtune.training import run as run_module
 from squadtune.training import trainer as trainer_module
-from squadtune.training.prediction import Predictions, best_spans, log_probabilities, span_loss
+from squadtune.training.prediction import Predictions, best_spans, span_loss
 from squadtune.training.run import Run
 from squadtune.training.schedule import Schedule
 
@@ -87,8 +88,8 @@ def test_a_torn_checkpoint_falls_back_to_the_one_before(tmp_path):
     whole = trained(workbench(), settings, tmp_path / "whole")
     run = Run(workbench(), settings, trial_folder(tmp_path / "cut"))
     list(itertools.islice(filter(None, run.work()), 3))
-    assert len(list((tmp_path / "cut").glob("checkpoint-*"))) == 2
-    (latest,) = (tmp_path / "cut").glob("checkpoint-9-*")
+    assert len(list((tmp_path / "cut").rglob("checkpoint-*"))) == 2
+    (latest,) = (tmp_path / "cut").rglob("checkpoint-9-*")
     latest.write_bytes(latest.read_bytes()[:-100] + bytes(100))
     resumed = Run(workbench(), settings, trial_folder(tmp_path / "cut"), run.curve)
     assert resumed.step == 6

@@ -1,0 +1,44 @@
+"""A lexicon as files: JSON, Arrow and safetensors, so that opening one runs nobody's code."""
+
+from pathlib import Path
+from typing import Any
+
+import safetensors.numpy
+from pydantic import BaseModel
+
+from squadtune.data.encoders import Encoder
+from squadtune.data.lexicon import Lexicon
+from squadtune.files import appearing_whole, link_or_copy
+
+_INDEX, _VECTORS, _FROZEN = "lexicon.json", "vectors.arrow", "frozen.safetensors"
+
+
+class _Index(BaseModel):
+    vector_size: int
+    pretrained: bool
+    vocabulary: tuple[str, ...]
+    encoder: tuple[dict[str, Any], str, int] | None
+
+
+def write_lexicon(folder: Path, lexicon: Lexicon) -> None:
+    encoder = lexicon.encoder
+    index = _Index(
+        vector_size=lexicon.vector_size,
+        pretrained=lexicon.vectors is not None,
+        vocabulary=lexicon.vocabulary,
+        encoder=(encoder.config, encoder.tokenizer_json, encoder.max_length) if encoder else None,
+    )
+    with appearing_whole(folder) as draft:
+        draft.mkdir()
+        (draft / _INDEX).write_bytes(index.model_dump_json().encode())
+        if lexicon.vectors:  # All of them, for the words that training never saw.
+            link_or_copy(lexicon.vectors, draft / _VECTORS)
+        if encoder and lexicon.vector_size:  # A fine-tuned encoder is among the model's own weights.
+            (draft / _FROZEN).write_bytes(safetensors.numpy.save(encoder.weights))
+
+
+def read_lexicon(folder: Path) -> Lexicon:
+    index, encoder = _Index.model_validate_json((folder / _INDEX).read_bytes()), None
+    if index.encoder:
+        encoder = Encoder(*index.encoder, safetensors.numpy.load_file(folder / _FROZEN) if index.vector_size else {})
+    return Lexicon(index.vector_size, folder / _VECTORS if index.pretrained else None, index.vocabulary, encoder)

@@ -1,0 +1,26 @@
+"""`squadtune fetch`: sweeps from shared storage into a results folder."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from squadtune.errors import UserError
+from squadtune.export.sweep_files import SweepFiles, tidy
+from squadtune.search.backup import bring_home, restore_study
+from squadtune.search.study import FILE, Study, sole_driver
+from squadtune.storage import Store
+
+
+def fetch(storage: str, name: str | None, results: Path) -> Iterator[Path]:
+    """Yields each sweep's folder once it is here. Work that is already here is never replaced by less."""
+    store = Store.at(storage)
+    names = [each for each in ([name] if name else store.names()) if each[0] != "." and FILE in store.names(each)]
+    if not names:
+        raise UserError(f"{store.label} holds no sweep{f' named {name}' if name else ''}. Check the address.")
+    for each in names:
+        with sole_driver(results / each):
+            restore_study(store.under(each), results / each, to_drive=False)
+            files = SweepFiles(Study.open(results, each))
+            bring_home(files.study, store.under(each))
+            tidy(files.study, files.store)
+            files.save_winner()
+        yield results / each

@@ -1,0 +1,60 @@
+"""How far a mean score, or a difference of two, could move with other seeds and other questions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+_RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    margin: float | None  # Half the interval's width. None: one seed, or one paragraph, says nothing of the spread.
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the interval leaves out zero."""
+        return self.margin is not None and abs(self.value) > self.margin
+
+    def __format__(self, sign: str) -> str:
+        return f"{self.value:{sign}.2f}" + ("" if self.margin is None else f" ± {self.margin:.2f}")
+
+
+def _resampled_means(scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each row's mean [R, resamples], with whole groups of questions drawn anew, the same for every row."""
+    sizes, rng = np.bincount(groups), np.random.default_rng(0)
+    sums = np.stack([np.bincount(groups, row) for row in scores])
+    draws = (np.bincount(rng.integers(len(sizes), size=len(sizes)), minlength=len(sizes)) for _ in range(_RESAMPLES))
+    return np.stack([sums @ counts / (sizes @ counts) for counts in draws], axis=1)
+
+
+def _margin(parts: list[tuple[float, int]], level: float) -> float:
+    """From independent variances with their degrees of freedom, pooled as Welch and Satterthwaite do."""
+    if not (total := sum(variance for variance, _ in parts)):
+        return 0.0
+    freedom = total**2 / sum(variance**2 / degrees for variance, degrees in parts)
+    return float(special.stdtrit(freedom, (1 + level) / 2) * total**0.5)
+
+
+def over_questions(scores: np.ndarray, groups: np.ndarray, level: float = 0.95) -> Estimate:
+    """For given models, whose seeds are not in question. `scores` [Q] may be paired differences."""
+    parts = [(float(_resampled_means(scores[None], groups).var()), int(groups.max()))]
+    return Estimate(float(scores.mean()), _margin(parts, level) if groups.max() else None)
+
+
+def estimate(
+    scores: np.ndarray, groups: np.ndarray, baseline: np.ndarray | None = None, level: float = 0.95
+) -> Estimate:
+    """The mean of `scores` [seeds, Q], less that of `baseline` [seeds, Q]. `groups` [Q] numbers the paragraphs."""
+    arms = [scores] if baseline is None else [scores, -baseline]
+    value = float(sum(arm.mean() for arm in arms))
+    if min(map(len, arms)) < 2 or not groups.max():
+        return Estimate(value, None)
+    resampled = np.split(_resampled_means(np.concatenate(arms), groups), [len(scores)])[: len(arms)]
+    of_seeds = [(float(arm.mean(1).var(ddof=1)) / len(arm), len(arm) - 1) for arm in arms]
+    # Each seed's luck on single questions shows both between seeds and between resamples. It must count once.
+    twice = sum((means - means.mean(0)).var(1).sum() / (len(means) * (len(means) - 1)) for means in resampled)
+    of_questions = max(float(np.sum([means.mean(0) for means in resampled], axis=0).var() - twice), 0.0)
+    return Estimate(value, _margin([*of_seeds, (of_questions, int(groups.max()))], level))

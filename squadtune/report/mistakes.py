@@ -1,0 +1,149 @@
+"""Where a model goes wrong, and where two models differ."""
+
+import itertools
+import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from squadtune.data.examples import Examples
+from squadtune.intervals import Estimate, over_questions
+from squadtune.metrics import normalised_words, question_scores
+
+Span = tuple[int, int]
+KINDS = "right", "too long", "too short", "shifted", "wrong place", "false answer", "false abstention"
+_QUESTION_WORD = re.compile(r"\b(how many|how much|what|who|when|where|which|why|how)(?:m|se)?\b")
+_OCCURRENCES_COMPARED = 50
+_SHOWN_A_KIND, _CHARACTERS_AROUND_A_MARK = 30, 250
+
+
+def _occurrences(text: str, context: str) -> list[Span]:
+    return [match.span() for match in re.finditer(re.escape(text.strip()), context)] if text.strip() else []
+
+
+def _likeness(one: Span, other: Span) -> float:
+    return max(min(one[1], other[1]) - max(one[0], other[0]), 0) / max(max(one[1], other[1]) - min(one[0], other[0]), 1)
+
+
+def _bucket(length: int, edges: Sequence[int]) -> tuple[int, str]:
+    """A key that sorts, and its label."""
+    place = int(np.searchsorted(edges, length))
+    low = edges[place - 1] + 1 if place else 1
+    return place, f"{low}+" if place == len(edges) else str(low) if low == edges[place] else f"{low}–{edges[place]}"
+
+
+@dataclass(frozen=True)
+class Case:
+    question: str
+    context: str
+    references: list[str]
+    answer: str
+    span: Span | None  # None if the model abstains, or its answer is not in the context.
+    gold: Span | None  # The reference that the answer is most like.
+    exact: float
+    f1: float
+
+    @property
+    def kind(self) -> str:
+        if self.exact:
+            return "right"
+        if not self.references or not self.answer:
+            return "false abstention" if self.references else "false answer"
+        if not (self.span and self.gold and _likeness(self.span, self.gold)):
+            return "wrong place"
+        (start, end), (gold_start, gold_end) = self.span, self.gold
+        if start <= gold_start and end >= gold_end:
+            return "too long"
+        return "too short" if start >= gold_start and end <= gold_end else "shifted"
+
+    @property
+    def disputed(self) -> bool:
+        """Whether two of the references share no word."""
+        words = {frozenset(found) for found in map(normalised_words, self.references) if found}
+        return any(not one & other for one, other in itertools.combinations(words, 2))
+
+    def marked(self) -> Iterator[tuple[str, str]]:
+        """The context in pieces, each with the marks that lie on it. Long unmarked stretches are cut short."""
+        spans = {name: span for name, span in (("gold", self.gold), ("predicted", self.span)) if span}
+        cuts, keep = sorted({0, len(self.context), *itertools.chain(*spans.values())}), _CHARACTERS_AROUND_A_MARK
+        for start, end in itertools.pairwise(cuts):
+            marks = " ".join(name for name, span in spans.items() if span[0] <= start < span[1])
+            text = self.context[start:end]
+            yield marks, text if marks or len(text) < 3 * keep else f"{text[:keep]} […] {text[-keep:]}"
+
+
+def cases(examples: Examples, answers: Sequence[str | None], spans: Sequence[Span] | None = None) -> list[Case]:
+    """Without `spans`, each answer is taken to be its occurrence that is most like a reference."""
+    scores, found = 100 * question_scores(examples.references, answers), []
+    rows = zip(examples.column("question"), examples.context_of, examples.references, answers, strict=True)
+    for number, ((question, at, references, answer), labelled) in enumerate(
+        zip(rows, examples.column("start"), strict=True)
+    ):
+        context = examples.contexts[at]
+        golds = [span for text in dict.fromkeys(references) for span in _occurrences(text, context)]
+        golds.sort(key=lambda span, labelled=labelled: abs(span[0] - labelled))  # type: ignore[misc]
+        places = [spans[number]] if spans and answer else _occurrences(answer or "", context)
+        pairs = itertools.product(places, golds[:_OCCURRENCES_COMPARED])
+        span, gold = max(
+            pairs, key=lambda pair: _likeness(*pair), default=(next(iter(places), None), next(iter(golds), None))
+        )
+        found.append(Case(question, context, references, answer or "", span, gold, *scores[number].tolist()))
+    return found
+
+
+def _question_word(case: Case) -> tuple[Any, str]:
+    match = _QUESTION_WORD.search(case.question.lower())
+    return (match is None, match and match[1]), match[1] if match else "other"
+
+
+_BREAKDOWNS: dict[str, Callable[[Case], tuple[Any, str]]] = {
+    "question word": _question_word,
+    "answer length, words": lambda case: (
+        _bucket(len(case.references[0].split()), (1, 2, 4, 8)) if case.references else (-1, "no answer")
+    ),
+    "context length, words": lambda case: _bucket(len(case.context.split()), (75, 125, 200, 400, 1000)),
+}
+
+
+def _summary(group: Sequence[Case]) -> dict[str, float]:
+    means = {name: float(np.mean([getattr(case, name) for case in group])) for name in ("exact", "f1")}
+    return {"questions": len(group)} | means
+
+
+def summarise(found: Sequence[Case]) -> dict[str, Any]:
+    breakdowns = {}
+    for title, key in _BREAKDOWNS.items():
+        groups = defaultdict(list)
+        for case in found:
+            groups[key(case)].append(case)
+        breakdowns[title] = {label: _summary(groups[order, label]) for order, label in sorted(groups)}
+    counts, disputed = Counter(case.kind for case in found), [case for case in found if case.disputed]
+    kinds = {kind: counts[kind] for kind in KINDS if counts[kind]}
+    return _summary(found) | {"kinds": kinds, "by": breakdowns, "disputed": _summary(disputed) if disputed else None}
+
+
+def sample(tagged: Iterable[tuple[str, Sequence[Case]]]) -> list[tuple[str, Sequence[Case]]]:
+    """The same few of each tag every time."""
+    groups = defaultdict(list)
+    for tag, item in tagged:
+        groups[tag].append((tag, item))
+    rng = random.Random(0)
+    return [item for group in groups.values() for item in rng.sample(group, min(len(group), _SHOWN_A_KIND))]
+
+
+def sample_of_one(found: Sequence[Case]) -> list[tuple[str, Sequence[Case]]]:
+    wrong_first = sorted(found, key=lambda case: (case.kind == "right", KINDS.index(case.kind)))
+    disputed = [("references disagree", [case]) for case in found if case.disputed]
+    return sample([*((case.kind, [case]) for case in wrong_first), *disputed])
+
+
+def outcome(first: Case, second: Case) -> str:
+    return "same F1" if first.f1 == second.f1 else "first is better" if first.f1 > second.f1 else "second is better"
+
+
+def lead(examples: Examples, first: Sequence[Case], second: Sequence[Case]) -> Estimate:
+    return over_questions(np.array([a.f1 - b.f1 for a, b in zip(first, second, strict=True)]), examples.groups)

@@ -1,0 +1,89 @@
+"""Self-contained HTML pages: a sweep's report, and the error analysis of any model."""
+
+import base64
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from squadtune.data.examples import Examples
+from squadtune.errors import UserError
+from squadtune.export.sweep_files import SweepFiles
+from squadtune.files import appearing_whole
+from squadtune.presets import PAPER_DATA, PRESETS
+from squadtune.report import effects, figures, mistakes
+from squadtune.report.comparison import Comparison
+from squadtune.report.leaderboard import comparison_cells, standings, trial_cells
+from squadtune.search.arms import in_winning_order
+from squadtune.search.records import Header, Trial
+from squadtune.terminal import brief
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+)
+_TEMPLATES.filters |= {"brief": brief, "base64": lambda image: base64.b64encode(image).decode()}
+
+
+def _write(path: Path, template: str, **values: Any) -> None:
+    with appearing_whole(path) as draft:
+        draft.write_bytes(_TEMPLATES.get_template(template).render(values).encode())
+
+
+def _paper(header: Header, winner: Trial) -> str | None:
+    preset = PRESETS.get(winner.settings.preset)
+    if header.grid or header.builder or header.demo or not preset or not preset.paper:
+        return None
+    exact, f1 = preset.paper
+    return f"For {winner.settings.preset}, the paper gives F1 {f1} and EM {exact} on {PAPER_DATA[preset.data]}."
+
+
+def write_report(files: SweepFiles) -> Path:
+    study, header, folder = files.study, files.study.header, files.study.folder
+    if not (contenders := in_winning_order(study)):
+        raise UserError(f"No trial of {folder.name} has a score yet, so there is nothing to report.")
+    winner, trials, comparison = contenders[0], standings(study), Comparison(files)
+    images = figures.draw(header, trials, winner, comparison)
+    with appearing_whole(folder / "figures") as draft:
+        draft.mkdir()
+        for name, image in images.items():
+            (draft / f"{name}.png").write_bytes(image)
+    spans = files.spans(winner)
+    found = mistakes.cases(files.dev, files.dev.texts_at(spans), spans) if spans else []
+    _write(
+        folder / "report.html",
+        "sweep.html",
+        title=header.name,
+        header=header,
+        progress=study.progress,
+        winner=winner,
+        comparison=comparison,
+        comparison_cells=comparison_cells(header, comparison),
+        trial_cells=trial_cells(header, trials),
+        broken=[trial for trial in study.trials if trial.state in ("failed", "diverged")],
+        paper=_paper(header, winner),
+        advice=list(effects.advice(header, winner)),
+        savings=effects.savings(trials),
+        images=images,
+        analyses={f"Trial {winner.number}": mistakes.summarise(found)} if found else {},
+        sample=mistakes.sample_of_one(found),
+    )
+    return folder / "report.html"
+
+
+def write_analysis(
+    path: Path, data: str, examples: Examples, models: Sequence[tuple[str, list[mistakes.Case]]]
+) -> dict:
+    """Of one model, or of two question by question. Returns the figures that the page shows."""
+    analyses = {name: mistakes.summarise(found) for name, found in models}
+    facts: dict[str, Any] = {"models": analyses}
+    lead, sample = None, mistakes.sample_of_one(models[0][1])
+    if len(models) == 2:
+        first, second = (found for _, found in models)
+        tagged = [(mistakes.outcome(*pair), pair) for pair in zip(first, second, strict=True)]
+        lead, sample = mistakes.lead(examples, first, second), mistakes.sample(t for t in tagged if t[0] != "same F1")
+        facts |= {"outcomes": dict(Counter(tag for tag, _ in tagged)), "lead": asdict(lead)}
+    _write(path, "analysis.html", title=f"Errors on {data}", analyses=analyses, sample=sample, lead=lead, facts=facts)
+    return facts

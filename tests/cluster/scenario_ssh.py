@@ -1,0 +1,121 @@
+"""The laptop's side of `ray up cluster/ssh.yaml`, against a head and two workers with real sshds."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from cluster.namespaces import machine
+from support import ROOT
+from sweep.launching import NAME, check_mirror, trials_of, wait_for
+
+HERE = Path.cwd()
+NODES = {"head": "10.77.0.10", "one": "10.77.0.11", "two": "10.77.0.12"}
+CONFIG, SHARED = HERE / "ssh.yaml", HERE / "shared"
+
+
+def run(*command, cwd=ROOT):
+    done = subprocess.run(list(map(str, command)), cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+def boot(name, address):
+    """Every node has its home at the same path, but sees only its own."""
+    (HERE / name).mkdir()
+    sshd = f"-f /dev/null -h {HERE}/host_key -o AuthorizedKeysFile={HERE}/key.pub -o StrictModes=no -o UsePAM=no"
+    steps = [f"hostname {name}", f"mount --bind {HERE / name} {HERE}/home", "mkdir /run/sshd"]
+    steps += [f"mount --bind {HERE}/{file} /etc/{file}" for file in ("passwd", "hosts")]
+    steps += [f"touch {HERE}/{name}/booted", f"/usr/sbin/sshd -D {sshd}"]
+    node = subprocess.Popen(machine(HERE, " && ".join(steps)))
+    wait_for((HERE / name / "booted").exists)
+    run("ip", "link", "add", name, "type", "veth", "peer", "name", "eth0", "netns", node.pid)
+    run("ip", "link", "set", name, "master", "lan", "up")
+    run("nsenter", "--net", "-t", node.pid, "sh", "-c", f"ip addr add {address}/24 dev eth0 && ip link set eth0 up")
+    return node
+
+
+def build_the_network():
+    (HERE / "home").mkdir()
+    others = [line for line in Path("/etc/passwd").read_text().splitlines() if not line.startswith("root:")]
+    (HERE / "passwd").write_text("\n".join([f"root:*:0:0::{HERE}/home:/bin/bash", *others, ""]))
+    (HERE / "hosts").write_text("127.0.0.1 localhost\n" + "".join(f"{ip} {name}\n" for name, ip in NODES.items()))
+    for key in ("key", "host_key"):
+        run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", HERE / key)
+    run("sh", "-c", "ip link add lan type bridge && ip addr add 10.77.0.1/24 dev lan && ip link set lan up")
+    return {name: boot(name, address) for name, address in NODES.items()}
+
+
+def edit_the_config():
+    """The lines that a user edits; the installed venv in place of a download; and one trial a worker."""
+    reuse = f"ln -sfn {sys.prefix} ~/.squadtune-venv"
+    edits = {
+        "192.0.2.": "10.77.0.",
+        "ssh_user: ubuntu": "ssh_user: root",
+        "~/.ssh/squadtune": str(HERE / "key"),
+        "cuda /mnt/shared/squadtune": f"cpu {SHARED}/results",
+        "bash ~/squadtune/cluster/install.sh head": f"{reuse} && mkdir -p ~/.squadtune-versions/python",
+        "bash ~/squadtune/cluster/install.sh worker": f"{reuse} && ls ~/.squadtune-versions/python",
+        "ray start --head": "ray start --num-cpus=0 --head",
+        "ray start --address": "ray start --num-cpus=1 --address",
+    }
+    text = (ROOT / "cluster" / "ssh.yaml").read_text()
+    for old, new in edits.items():
+        assert old in text
+        text = text.replace(old, new)
+    CONFIG.write_text(text)
+
+
+def on_head(command, *options):
+    return run("ray", "exec", CONFIG, *options, f"cd squadtune && {command}")
+
+
+def running_on(node):
+    trials = trials_of(HERE / "head" / "squadtune")
+    return [trial for trial in trials if trial.state == "running" and trial.device.endswith(f" {node}") and trial.curve]
+
+
+nodes = build_the_network()
+edit_the_config()
+run("ray", "up", "--yes", CONFIG)
+assert {path.name for path in (HERE / "head" / "squadtune").iterdir()} == {
+    "pyproject.toml", "README.md", "squadtune", "sweeps", "cluster", "results",
+}  # fmt: skip
+
+sweep = "python sweeps/dropout_lr.py --data demo --limit 320 --set hidden=8 --set epochs=24"
+wait_for(lambda: "/2.0 CPU" in on_head("ray status || true"))
+refused = on_head(f"{sweep} --name lost --storage ~/not-shared || echo status $?")
+assert re.search(r"On (one|two): .*not there", refused) and "status 1" in refused and "Traceback" not in refused, (
+    refused
+)
+
+on_head(f"{sweep} --trials 8 > ~/sweep.log 2>&1; echo $? > ~/status", "--tmux")
+victim = wait_for(lambda: running_on("one") and running_on("two"))[0]
+nodes["two"].kill()
+wait_for((HERE / "head" / "status").exists, 300)
+assert (HERE / "head" / "status").read_text().strip() == "0", (HERE / "head" / "sweep.log").read_text()
+assert "worker died" in (HERE / "head" / "sweep.log").read_text()
+
+listening = run("nsenter", "--net", "-t", nodes["head"].pid, "ss", "-Hltn")
+assert sorted(re.findall(r"\S+:(?:5000|8265)\b", listening)) == ["127.0.0.1:5000", "127.0.0.1:8265"], listening
+assert "http://127.0.0.1:5000/#/experiments/" in on_head(f"squadtune ui {NAME}")
+stranger = subprocess.run(
+    ["ray", "status", f"--address={NODES['head']}:6379"],
+    env=os.environ | {"RAY_AUTH_TOKEN": "guess"},
+    capture_output=True,
+    text=True,
+)
+assert stranger.returncode and "uthenticat" in stranger.stderr + stranger.stdout, stranger
+check_mirror(HERE / "head" / "squadtune")
+
+for node in nodes.values():
+    node.kill()
+(HERE / "laptop").mkdir()
+run("squadtune", "fetch", SHARED / "results", NAME, cwd=HERE / "laptop")
+rows = json.loads(run("squadtune", "leaderboard", NAME, "--json", cwd=HERE / "laptop"))
+assert len(rows) == 8 and all(row["state"] in ("complete", "stopped") and row["f1"] for row in rows)
+continued = trials_of(HERE / "laptop")[victim.number]
+assert continued.curve[: len(victim.curve)] == victim.curve
+assert (HERE / "laptop" / "results" / NAME / "model").is_dir()
