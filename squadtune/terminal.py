@@ -1,7 +1,7 @@
 """Results go to standard output; progress, warnings and errors to standard error."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -48,7 +48,11 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:
 
 
 def brief(value: Any) -> str:
-    return "" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
+    return "" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def describe(params: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={brief(value)}" for name, value in params.items())
 
 
 def duration(seconds: float) -> str:

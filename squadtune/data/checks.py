@@ -60,7 +60,8 @@ def _identities(examples: Examples) -> list[tuple[int, str]]:
 def overlap_notes(seen: Examples, seen_name: str, scored: Examples, name: str) -> Iterator[str]:
     known = set(_identities(seen))
     if len(rows := np.flatnonzero([identity in known for identity in _identities(scored)])):
-        yield f"Warning: {len(rows):,} of {len(scored):,} {name} questions are also in {seen_name}, which inflates its scores:"
+        share = f"{len(rows):,} of {len(scored):,} {name} questions"
+        yield f"Warning: {share} are also in {seen_name}, which inflates their scores. For example:"
         yield from _shown(scored, rows)
 
 

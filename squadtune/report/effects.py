@@ -64,7 +64,7 @@ def advice(header: Header, winner: Trial) -> Iterator[str]:
             place = (at - low) / (high - low)
             if place > 1 - _NEAR_THE_EDGE or (place < _NEAR_THE_EDGE and values.low > 0):
                 yield (
-                    f"The best {name}, {value:.3g}, is at the {'top' if place > 0.5 else 'bottom'} of {values}. "
+                    f"The best {name}, {value:g}, is at the {'top' if place > 0.5 else 'bottom'} of {values}. "
                     f"Widen the range, and run it with --name NEW --from {header.name} to keep these trials."
                 )
     if len(winner.curve) > 1 and winner.best is (last := winner.curve[-1]):

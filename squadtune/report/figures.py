@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from squadtune.report.comparison import Comparison
 from squadtune.report.effects import Stage, importance, stages
@@ -71,6 +72,7 @@ def _values(header: Header, name: str, stage: Stage, axis: Any) -> list[Any]:
         axis.axes.set(**{f"{axis.axis_name}scale": "log" if space.log else "linear"})
         axis.axes.update_datalim([(space.low,) * 2, (space.high,) * 2], axis.axis_name == "x", axis.axis_name == "y")
         if space.log:
+            axis.set_major_locator(LogLocator(numticks=4))
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter("")
         return values

@@ -70,7 +70,7 @@ def trial_cells(header: Header, trials: Sequence[Trial], epochs_now: dict[int, f
                 str(trial.number),
                 state + (f" in {trial.origin}" if trial.origin else ""),
                 *(f"{found[name]:.2f}" if name in found else "" for name in scores),
-                brief((epochs_now or {}).get(trial.number, trial.epochs)),
+                f"{(epochs_now or {}).get(trial.number, trial.epochs):.3g}",
                 *(brief(trial.params[name]) for name in header.param_names),
             ]
         )

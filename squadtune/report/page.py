@@ -19,12 +19,12 @@ from squadtune.report.comparison import Comparison
 from squadtune.report.leaderboard import comparison_cells, standings, trial_cells
 from squadtune.search.arms import in_winning_order
 from squadtune.search.records import Header, Trial
-from squadtune.terminal import brief
+from squadtune.terminal import describe
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
 )
-_TEMPLATES.filters |= {"brief": brief, "base64": lambda image: base64.b64encode(image).decode()}
+_TEMPLATES.filters |= {"describe": describe, "base64": lambda image: base64.b64encode(image).decode()}
 
 
 def _write(path: Path, template: str, **values: Any) -> None:

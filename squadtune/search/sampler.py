@@ -9,7 +9,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, TrialState
 
 from squadtune.search.records import Header, Trial
-from squadtune.search.space import Choice, Space, size
+from squadtune.search.space import Choice, Range, Space, size
 from squadtune.settings import Value
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -65,6 +65,7 @@ def propose(header: Header, trials: Sequence[Trial]) -> dict[str, Value]:
     study = optuna.create_study(direction="maximize", sampler=sampler)
     study.add_trials(as_optuna(trial, space) for trial in trials)
     params = study.ask(distributions(space)).params
+    params |= {name: values.rounded(params[name]) for name, values in space.items() if isinstance(values, Range)}
     # The same settings and seed would only give the same result again.
     while params in tried and len(tried) < size(space) < np.inf:
         params = {name: values.samples[rng.integers(len(values.samples))] for name, values in space.items()}

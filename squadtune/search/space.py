@@ -7,6 +7,8 @@ from typing import Any
 from squadtune.errors import UserError
 from squadtune.settings import Value
 
+_STEPS_IN_A_RANGE = 300
+
 
 @dataclass(frozen=True)
 class Range:
@@ -27,6 +29,11 @@ class Range:
 
     def nearest(self, value: Any) -> Value:
         return float(min(max(value, self.low), self.high))
+
+    def rounded(self, value: float) -> Value:
+        """To a few digits, so that what is shown is what ran, and MLflow's columns do not cut off an exponent."""
+        span = value * math.log(self.high / self.low) if self.log else self.high - self.low
+        return self.nearest(round(value, math.ceil(-math.log10(span / _STEPS_IN_A_RANGE))))
 
     def check(self, name: str) -> None:
         if not all(isinstance(end, int | float) for end in (self.low, self.high)):

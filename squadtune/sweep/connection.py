@@ -3,7 +3,6 @@
 import logging
 import os
 import secrets
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from squadtune.errors import UserError, first_line
+from squadtune.sweep.janitor import Janitor
 from squadtune.sweep.resources import Resources
 
 # Ray reads several of these once, on import.
@@ -20,6 +20,7 @@ _ENVIRONMENT = {
     "RAY_AIR_NEW_OUTPUT": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_DEDUP_LOGS": "0",
+    "RAY_SCHEDULER_EVENTS": "0",  # They would go to standard output.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
@@ -84,14 +85,16 @@ def connected(resources: Resources) -> Iterator[Path]:
     """Yields a scratch folder. Leaving frees all that the sweep holds, so that idle workers can be shut down."""
     # Ray's socket paths must fit in 107 bytes, which a long TMPDIR would not leave room for.
     scratch = Path(tempfile.mkdtemp(prefix="squadtune-", dir="/tmp"))
+    janitor = Janitor(scratch)
     try:
         if resources.address:
             join(resources.address)
         else:
             _start_here(resources, scratch)
+            janitor.adopt_new_processes()
         _send_neighbours_by_value()
         yield scratch
     finally:
         if ray := sys.modules.get("ray"):
             ray.shutdown()
-        shutil.rmtree(scratch, ignore_errors=True)
+        janitor.clear_up()

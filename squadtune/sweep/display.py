@@ -9,7 +9,7 @@ from rich.live import Live
 from squadtune.report.leaderboard import trial_table
 from squadtune.search.records import Trial, ranked
 from squadtune.search.search import Search
-from squadtune.terminal import brief, duration, notices, say
+from squadtune.terminal import describe, duration, notices, say
 
 _BEST_SHOWN = 8
 _SECONDS_BEFORE_SAYING_WE_WAIT = 30
@@ -54,7 +54,7 @@ class Display:
 
     def ended(self, trial: Trial) -> None:
         self.epochs_now.pop(trial.number, None)
-        params = " ".join(f"{name}={brief(value)}" for name, value in trial.params.items())
+        params = describe(trial.params)
         name = (
             f"Confirming {trial.confirms}, seed {trial.settings.seed}:"
             if trial.confirms

@@ -19,7 +19,7 @@ from squadtune.sweep.definition import Sweep
 from squadtune.sweep.display import Display
 from squadtune.sweep.opening import existing_study, marker, open_study
 from squadtune.sweep.plan import Plan, make_plan
-from squadtune.terminal import duration, results, say, say_lines
+from squadtune.terminal import describe, duration, results, say, say_lines
 from squadtune.tracking.follower import Follower
 
 _SECONDS_FOR_MLFLOW, _SECONDS_FOR_MLFLOW_WHEN_STOPPED = 300, 2
@@ -126,13 +126,8 @@ def _drive(sweep: Sweep, plan: Plan, files: SweepFiles, stall: float) -> None:
     if plan.remote:
         bring_home(files.study, plan.remote)
     results.print(leaderboard_view(files))
-    settings = (
-        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in winner.params.items()
-    )
-    print(
-        f"\nBest settings: {' '.join(settings)}", f"Model: {files.model} (trial {winner.number})", sep="\n", flush=True
-    )
+    print("\nBest settings:", describe(winner.params))
+    print(f"Model: {files.model} (trial {winner.number})", flush=True)
     print(f"Report: {write_report(files)}")
 
 

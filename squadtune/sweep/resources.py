@@ -30,8 +30,12 @@ class Resources:
 
 
 def _cores() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(allowed, psutil.cpu_count(logical=False) or allowed) if allowed > 4 else allowed
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _threads(slots: int) -> int:
+    """PyTorch's own count follows the physical cores, and OMP_NUM_THREADS."""
+    return max(torch.get_num_threads() // slots, 1)
 
 
 def _local(parallel: int | None, share: float | None, device: str, trials: int, small: bool) -> Resources:
@@ -39,13 +43,13 @@ def _local(parallel: int | None, share: float | None, device: str, trials: int, 
         fitting = int(psutil.virtual_memory().total / (_SMALL_TRIAL_BYTES if small else _LARGE_TRIAL_BYTES))
         # With more at once, the sampler would propose most trials before it had any result.
         slots = min(parallel or max(min(_cores(), fitting, RANDOM_TRIALS), 1), trials)
-        return Resources(device, slots, max(_cores() // slots, 1), 0)
+        return Resources(device, slots, _threads(slots), 0)
     if not (gpus := torch.cuda.device_count()):
         raise UserError("PyTorch sees no GPU here. Check the driver and PyTorch's build, or pass --device cpu.")
     # Ray counts in ten-thousandths, and would round three thirds up past one.
     share = share or math.floor(1e4 / math.ceil((parallel or gpus) / gpus)) / 1e4
     slots = min(parallel or trials, gpus * int(1 / share), trials)
-    return Resources(device, slots, max(min(_cores() // slots, 4), 1), share)
+    return Resources(device, slots, min(_threads(slots), 4), share)
 
 
 def choose_resources(arguments: argparse.Namespace, device: str, trials: int, *, small: bool, grid: bool) -> Resources:

@@ -13,6 +13,7 @@ from squadtune.search.study import Study
 
 def _log_model(client: MlflowClient, run_id: str, folder: Path) -> None:
     mlflow.set_tracking_uri(client.tracking_uri)
+    mlflow.set_experiment(experiment_id=client.get_run(run_id).info.experiment_id)
     # squadtune itself is left out: under that name, PyPI would give a stranger's package or none.
     needs = [need for need in requires("squadtune") or () if "extra ==" not in need]
     loading = {"loader_module": "squadtune.export.pyfunc", "data_path": str(folder), "pip_requirements": needs}

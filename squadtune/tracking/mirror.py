@@ -1,6 +1,7 @@
 """Brings MLflow up to date with a study, from whatever state it is in."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,10 +12,11 @@ from mlflow.entities import Metric, Param, RunTag
 from squadtune.search.records import Header
 from squadtune.search.study import Study
 from squadtune.tracking.artifacts import attach
-from squadtune.tracking.runs import RunView, sweep_run, trial_run
+from squadtune.tracking.runs import RunView, leaderboard_view, sweep_run, trial_run
 from squadtune.tracking.store import LOCAL_URI, artifact_root, prepare_local_store
 
 _SWEEP_TAG, _KEY_TAG, _REVISION_TAG = "squadtune.sweep", "squadtune.trial", "squadtune.revision"
+_VIEW_TAG = "mlflow.sharedViewState."
 _PARENT = "all"
 _METRICS_A_BATCH = 800
 
@@ -30,14 +32,12 @@ def _milliseconds(clock: float) -> int:
     return round(clock * 1000)
 
 
-def find_parent(header: Header) -> tuple[str, str] | None:
-    """The sweep's experiment and parent run in the local store, if they are there yet."""
-    prepare_local_store()
-    client = MlflowClient(LOCAL_URI)
-    experiment = client.get_experiment_by_name(header.name)
-    wanted = f"tags.`{_SWEEP_TAG}` = '{header.id}' AND tags.`{_KEY_TAG}` = '{_PARENT}'"
-    runs = client.search_runs([experiment.experiment_id], wanted) if experiment else []
-    return (experiment.experiment_id, runs[0].info.run_id) if runs else None
+def leaderboard_path(header: Header) -> str | None:
+    """Where the local UI shows the sweep's leaderboard, once that is there."""
+    experiment = MlflowClient(LOCAL_URI).get_experiment_by_name(header.name)
+    if experiment is None or _VIEW_TAG + header.id not in experiment.tags:
+        return None
+    return f"/#/experiments/{experiment.experiment_id}/runs?viewStateShareKey={header.id}&workflowType=machine_learning"
 
 
 class Mirror:
@@ -74,6 +74,8 @@ class Mirror:
             location = None if self._uri else f"{artifact_root()}/{header.id}"
             kind = {"mlflow.experimentKind": "custom_model_development"}  # Opens on runs, not on LLM traces.
             self._experiment_id = client.create_experiment(header.name, location, kind)
+        view = leaderboard_view(header, f"tags.`{_SWEEP_TAG}` = '{header.id}'")
+        client.set_experiment_tag(self._experiment_id, _VIEW_TAG + header.id, json.dumps(view))
         self._logged = dict(self._existing_runs())
 
     def _existing_runs(self) -> Iterator[tuple[str, _Logged]]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from squadtune.curves import best_of
 from squadtune.search.records import Header, Progress, Trial, ranked
-from squadtune.terminal import brief
+from squadtune.terminal import describe
 
 _STATUS = {
     "running": "RUNNING",
@@ -74,7 +74,7 @@ def _ended(trial: Trial) -> float:
 
 
 def trial_run(header: Header, trial: Trial) -> RunView:
-    name = " ".join([f"#{trial.number}", *(f"{key}={brief(value)}" for key, value in trial.params.items())])
+    name = f"#{trial.number} {describe(trial.params)}"
     name = f"#{trial.number} confirming {trial.confirms}, seed {trial.settings.seed}" if trial.confirms else name
     own = {
         "role": "confirm" if trial.confirms else "search",
@@ -102,3 +102,17 @@ def sweep_run(header: Header, progress: Progress, trials: Sequence[Trial], has_d
     test = progress.test.scores if progress.test else {}
     tags |= {f"test_{name}": f"{test[name]:.2f}" if test else "" for name in ("f1", "exact")}
     return RunView(header.name, state, header.created, ended, params, tags, points)
+
+
+def leaderboard_view(header: Header, of_this_sweep: str) -> dict[str, Any]:
+    """A view as MLflow's own Share button saves it. A link cannot choose columns in any other way."""
+    columns = [
+        *(f"metrics.`{name}`" for name in ("f1", "exact", "epochs")),
+        *(f"params.`{name}`" for name in header.param_names),
+    ]
+    return {
+        "searchFilter": f"tags.role = 'search' AND {of_this_sweep}",
+        "orderByKey": "metrics.`f1`",
+        "orderByAsc": False,
+        "selectedColumns": [*columns, "tags.`state`"],
+    }

@@ -10,12 +10,11 @@ import time
 from collections.abc import Callable
 from contextlib import chdir, suppress
 from pathlib import Path
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
 from squadtune.errors import SweepError, UserError
-from squadtune.search.records import Header
 from squadtune.search.study import Study, sweep_names
 from squadtune.terminal import say
 from squadtune.tracking.store import ARTIFACTS, DATABASE, ENVIRONMENT, prepare_local_store
@@ -23,27 +22,15 @@ from squadtune.tracking.store import ARTIFACTS, DATABASE, ENVIRONMENT, prepare_l
 _HOST, _USUAL_PORT, _PORT_FILE = "127.0.0.1", 5000, ".ui.port"
 
 
-def _leaderboard_path(header: Header, experiment_id: str, parent_id: str) -> str:
-    params = header.param_names
-    columns = [*(f"metrics.`{name}`" for name in ("f1", "exact", "epochs")), *(f"params.`{name}`" for name in params)]
-    view = {
-        "searchFilter": f"tags.`mlflow.parentRunId` = '{parent_id}' AND tags.role = 'search'",
-        "orderByKey": "metrics.`f1`",
-        "orderByAsc": "false",
-        "selectedColumns": ",".join([*columns, "tags.`state`"]),
-    }
-    return f"/#/experiments/{experiment_id}/runs?{urlencode(view, quote_via=quote)}"
-
-
 def _catch_up(study: Study) -> str:
     """Syncs a sweep, unless its own mirror is doing so, and gives the path of its leaderboard."""
-    from squadtune.tracking.mirror import Mirror, find_parent
+    from squadtune.tracking.mirror import Mirror, leaderboard_path
 
     while True:
         with suppress(Timeout), Mirror(study, None, patience=1) as mirror:
             mirror.sync()
-        if found := find_parent(study.header):
-            return _leaderboard_path(study.header, *found)
+        if path := leaderboard_path(study.header):
+            return path
 
 
 def _free_port(wanted: int | None) -> int:

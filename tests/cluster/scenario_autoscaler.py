@@ -25,11 +25,18 @@ Sweep("scaling", space={"lr": loguniform(1e-4, 1e-2)}, model=Builder()).main()
 shutil.copy(Path(__file__).with_name("pretend_gpu.py"), HERE / "mine")
 ON_THE_HEAD = {"RAY_ADDRESS": "auto", "SQUADTUNE_DEVICE": "cuda"}
 
-config = {
+# Ray's wheel lacks the defaults of its "fake_multinode" type, so the provider is named by its class.
+FAKE_PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
+COMMANDS = "initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray"
+config = {f"{name}_commands": [] for name in COMMANDS} | {
+    "file_mounts": {},
+    "cluster_synced_files": [],
+    "upscaling_speed": 1,
+    "docker": {},
     "cluster_name": "fake",
     "max_workers": 1,
     "idle_timeout_minutes": 0.05,
-    "provider": {"type": "fake_multinode", "use_node_id_as_ip": True, "disable_node_updaters": True},
+    "provider": {"type": "external", "module": FAKE_PROVIDER, "use_node_id_as_ip": True, "disable_node_updaters": True},
     "head_node_type": "ray.head.default",
     "available_node_types": {
         "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},

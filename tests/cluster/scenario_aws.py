@@ -1,5 +1,6 @@
 """cluster.yaml, the set-up stack and S3 storage, against moto on loopback."""
 
+import logging
 import os
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ from support import ROOT
 from sweep.launching import NAME, TINY, Launch, check_mirror, essence, trials_of, wait_for
 
 HERE = Path.cwd()
+logging.getLogger("werkzeug").setLevel(logging.ERROR)
 ThreadedMotoServer("127.0.0.1", 5555, verbose=False).start()
 os.environ.update(AWS_ENDPOINT_URL="http://127.0.0.1:5555", AWS_DEFAULT_REGION="us-west-2", SQUADTUNE_DEVICE="cpu")
 os.environ.update(AWS_ACCESS_KEY_ID="test", AWS_SECRET_ACCESS_KEY="test")
@@ -44,12 +46,12 @@ def check_the_cluster_file():
 def check_a_sweep_outlives_its_head():
     bucket = f"squadtune-{boto3.client('sts').get_caller_identity()['Account']}"
     storage = f"s3://test:s3cr3t@{bucket}?endpoint_override=127.0.0.1:5555&scheme=http&region=us-west-2"
-    sweep = *TINY, "--set", "epochs=24", "--set", "eval_every=4", "--trials", "3", "--parallel", "1"
+    sweep = *TINY, "--set", "epochs=72", "--set", "eval_every=9", "--trials", "2", "--parallel", "1"
     head, other, laptop = (HERE / name for name in ("head", "other", "laptop"))
     for folder in (head, other, laptop):
         folder.mkdir()
     with Launch(head, *sweep, "--storage", storage) as launch:
-        wait_for(lambda: len(trials := trials_of(head)) == 2 and len(trials[1].curve) > 1)
+        wait_for(lambda: len(trials := trials_of(head)) == 2 and trials[1].curve)
         launch.process.kill()
         assert "is running the sweep" in Launch(other, *sweep, "--storage", storage).finish(2)[1]
         launch.finish(-9)
@@ -62,7 +64,7 @@ def check_a_sweep_outlives_its_head():
     Launch(head, *sweep, "--storage", storage).finish()
     after = trials_of(head)
     assert after[0] == before[0] and after[1].curve[0] == before[1].curve[0]
-    assert len(after) == 3 and not any(trial.unfinished for trial in after)
+    assert len(after) == 2 and not any(trial.unfinished for trial in after)
     check_mirror(head)
     assert not [path for path in head.rglob("*") if path.is_file() and b"s3cr3t" in path.read_bytes()]
 

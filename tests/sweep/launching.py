@@ -63,7 +63,7 @@ class Launch:
         """Waits for it and for all that it started to end by themselves. Returns what it printed."""
         with self:
             assert self.process.wait(300) == status, self.err.read_text()
-            wait_for(lambda: not self.processes(), 90)
+            wait_for(lambda: not self.processes(), 45)
         return self.out.read_text(), self.err.read_text()
 
 

@@ -121,13 +121,13 @@ def test_a_new_sweep_starts_from_anothers_history(copied):
     check_mirror(copied, "next")
 
 
-def test_the_ui_serves_a_moved_folder_with_its_artifacts(copied):
+def test_the_ui_serves_a_moved_folder_with_its_artifacts(original, copied):
     moved = (copied / "results").rename(copied / "100% moved #1")
     port = free_port()
     with Launch(copied, "squadtune", "ui", "--results", moved, "--port", port, script="-m") as ui:
         link = wait_for(lambda: ui.out.read_text() or ui.process.poll())
         assert link.startswith(f"{NAME}: http://127.0.0.1:{port}/#/experiments/")
-        parent = re.search("%27([0-9a-f]{32})%27", link)[1]
+        parent = mlflow_runs(original[0])[1].info.run_id
         (stored,) = moved.glob(f"mlflow-artifacts/*/{parent}/artifacts/report.html")
         stored.write_text('"the copy"')
         address = f"http://127.0.0.1:{port}/get-artifact?path=report.html&run_uuid={parent}"

@@ -1,0 +1,57 @@
+import json
+
+import pytest
+from support import command_json, squad_json
+
+from squadtune.data.examples import Answer, Examples, Question
+from squadtune.report.mistakes import cases, summarise
+
+CONTEXT = "Tesla studied modern alternating current systems in Graz, not in Prague."
+
+
+@pytest.mark.parametrize(
+    ("references", "answer", "kind"),
+    [
+        (["alternating current"], "alternating current", "right"),
+        (["alternating current"], "modern alternating current", "too long"),
+        (["alternating current"], "current", "too short"),
+        (["alternating current"], "current systems", "shifted"),
+        (["in Graz"], "in Prague", "wrong place"),
+        (["Graz"], "Vienna", "wrong place"),
+        (["Graz"], "", "false abstention"),
+        ([], "Graz", "false answer"),
+        ([], "", "right"),
+    ],
+)
+def test_errors_are_sorted_and_marked(references, answer, kind):
+    (case,) = cases(Examples.of([Question("What?", CONTEXT, [Answer(text) for text in references])]), [answer])
+    assert case.kind == kind
+    pieces = list(case.marked())
+    assert "".join(text for _, text in pieces) == CONTEXT
+    assert "".join(text for marks, text in pieces if "gold" in marks) == "".join(references)
+    assert "".join(text for marks, text in pieces if "predicted" in marks) == (answer if answer in CONTEXT else "")
+
+
+def test_breakdowns_and_references_that_disagree():
+    asked = [("In what city?", ["Graz", "in Graz"]), ("To whom?", ["Tesla", "Prague"]), ("Name it.", [])]
+    examples = Examples.of(Question(text, CONTEXT, [Answer(each) for each in answers]) for text, answers in asked)
+    summary = summarise(cases(examples, ["Graz", "modern", ""]))
+    assert {word: group["f1"] for word, group in summary["by"]["question word"].items()} == {
+        "what": 100,
+        "who": 0,
+        "other": 100,
+    }
+    assert list(summary["by"]["answer length, words"]) == ["no answer", "1"]
+    assert summary["disputed"] == {"questions": 1, "exact": 0, "f1": 0}
+
+
+def test_two_models_are_compared_question_by_question(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "gold.json").write_text(squad_json([(f"{n} <b>cats</b> sat.", "How many?", str(n)) for n in range(40)]))
+    for name, right in (("a.json", range(30)), ("b.json", [0, 39])):
+        (tmp_path / name).write_text(json.dumps({f"q{n}": str(n) if n in right else "sat" for n in range(40)}))
+    facts = command_json(capsys, "analyze", "a.json", "gold.json", "--against", "b.json")
+    assert facts["outcomes"] == {"same F1": 10, "first is better": 29, "second is better": 1}
+    assert facts["lead"]["value"] == 70 > facts["lead"]["margin"]
+    page = (tmp_path / "analysis.html").read_text()
+    assert "more than what the choice" in page and "&lt;b&gt;cats" in page
