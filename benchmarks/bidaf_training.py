@@ -5,15 +5,16 @@ Usage: python benchmarks/bidaf_training.py --train FILE --dev FILE --vectors FIL
 
 import itertools
 import time
-from functools import partial
 
 import stock_bidaf
 import torch
 
 from squadtune import flags
 from squadtune.data.corpus import prepare
+from squadtune.data.windows import cut_windows
 from squadtune.presets import resolve
-from squadtune.training.devices import open_device
+from squadtune.settings import InputKind
+from squadtune.training.devices import device_type, open_device
 from squadtune.training.schedule import Schedule
 from squadtune.training.workbench import Workbench
 
@@ -28,16 +29,15 @@ def our_steps(bench, settings):
             yield len(rows)
 
 
-def stock_steps(bench, settings):
-    split, windows = bench.corpus(settings).train, bench.batches(settings)[0].windows
+def stock_examples(corpus, settings):
+    split, windows = corpus.train, cut_windows(corpus.train, corpus.lexicon, settings)
     ids = torch.tensor(split.tokens.ids, dtype=torch.long)
     columns = windows.context_first, windows.context_length, windows.question_first, windows.question_length
-    examples = [
+    return [
         (ids[c : c + c_length], ids[q : q + q_length], torch.tensor(span - 1))
         for c, c_length, q, q_length, span in zip(*columns, windows.span, strict=True)
         if span.any()
     ]
-    return stock_bidaf.training_steps(examples, torch.tensor(split.words.vectors), settings, bench.device)
 
 
 def examples_per_second(steps, device, warm_up, timed):
@@ -52,15 +52,18 @@ def examples_per_second(steps, device, warm_up, timed):
     return done / (ended - began)
 
 
-def compare(source, settings, device):
+def compare(source, settings, wanted):
     """Ours and the stock one's examples a second. On a GPU, ours first takes an epoch to capture its graphs."""
-    bench = Workbench(partial(prepare, source), device, None)
-    our_counts, stock_counts = ((900, 900), (5, 60)) if device.type == "cuda" else ((2, 40), (1, 4))
-    stock = examples_per_second(stock_steps(bench, settings), device, *stock_counts)
-    ours = examples_per_second(our_steps(bench, settings), device, *our_counts)
+    corpus, bare = prepare(source, InputKind.of(settings)), torch.device(device_type(wanted))
+    our_counts, stock_counts = ((900, 900), (5, 60)) if bare.type == "cuda" else ((2, 30), (1, 4))
+    steps = stock_bidaf.training_steps(
+        stock_examples(corpus, settings), torch.tensor(corpus.train.words.vectors), settings, bare
+    )
+    stock = examples_per_second(steps, bare, *stock_counts)
+    device = open_device(wanted)
+    ours = examples_per_second(our_steps(Workbench(lambda kind: corpus, device, None), settings), device, *our_counts)
     name = torch.cuda.get_device_name() if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
     print(f"{name}: squadtune {ours:,.1f} examples/s, stock {stock:,.1f}: {ours / stock:.1f} times", flush=True)
-    return ours, stock
 
 
 if __name__ == "__main__":
@@ -68,4 +71,4 @@ if __name__ == "__main__":
     flags.add_training(parser)
     arguments = parser.parse_args()
     source = flags.choose_source(arguments, "squad", "cuda", "python benchmarks/bidaf_training.py")
-    compare(source, resolve(dict(arguments.set)), open_device(arguments.device))
+    compare(source, resolve(dict(arguments.set)), arguments.device)

@@ -32,7 +32,7 @@ def label_notes(examples: Examples, name: str) -> Iterator[str]:
     for label, note in _NOTES.items():
         if count := examples.label_counts[label]:
             yield f"{name}: {count:,} of {len(examples):,} questions {note}. For example:"
-            yield from _shown(examples, np.flatnonzero(examples.table["label"].to_numpy() == label))
+            yield from _shown(examples, np.flatnonzero(examples.labelled_as(label)))
 
 
 def refuse_unusable(train: Examples, name: str) -> None:
@@ -50,16 +50,18 @@ def _plain(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def _identities(examples: Examples) -> list[tuple[int, str]]:
-    contexts = [hash(_plain(context)) for context in examples.contexts]
-    return list(
-        zip(map(contexts.__getitem__, examples.context_of), map(_plain, examples.column("question")), strict=True)
-    )
+def _identities(examples: Examples, among: set[str]) -> dict[int, tuple[str, str]]:
+    """The context and the question, by row, of the rows whose context is among those given."""
+    contexts = [_plain(context) for context in examples.contexts]
+    rows = np.flatnonzero(np.array([context in among for context in contexts])[examples.context_of])
+    questions = examples.table["question"].take(rows).to_pylist()
+    return {row: (contexts[examples.context_of[row]], _plain(text)) for row, text in zip(rows, questions, strict=True)}
 
 
 def overlap_notes(seen: Examples, seen_name: str, scored: Examples, name: str) -> Iterator[str]:
-    known = set(_identities(seen))
-    if len(rows := np.flatnonzero([identity in known for identity in _identities(scored)])):
+    known = set(_identities(seen, set(map(_plain, scored.contexts))).values())
+    candidates = _identities(scored, {context for context, _ in known})
+    if len(rows := np.array([row for row, identity in candidates.items() if identity in known])):
         share = f"{len(rows):,} of {len(scored):,} {name} questions"
         yield f"Warning: {share} are also in {seen_name}, which inflates their scores. For example:"
         yield from _shown(scored, rows)

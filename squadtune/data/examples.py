@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from squadtune.data.cache import digest
 from squadtune.errors import UserError
@@ -123,9 +124,12 @@ class Examples:
     def references(self) -> list[list[str]]:
         return self.column("answers")
 
+    def labelled_as(self, label: str) -> np.ndarray:
+        return pc.equal(self.table["label"], label).to_numpy()
+
     @cached_property
-    def label_counts(self) -> Counter[str]:
-        return Counter(self.column("label"))
+    def label_counts(self) -> dict[str, int]:
+        return {label: int(self.labelled_as(label).sum()) for label in LABELS}
 
     @cached_property
     def groups(self) -> np.ndarray:

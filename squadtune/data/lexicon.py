@@ -1,5 +1,6 @@
 """What turns text into a model's inputs, apart from any trained weights."""
 
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Sequence
@@ -57,7 +58,7 @@ def frequent_words(examples: Examples) -> tuple[str, ...]:
     """The words worth learning a vector for. The rest keep their stand-ins, as words unseen in training will."""
     counts: Counter[str] = Counter()
     for found in pc.list_flatten(token_table(examples, split_words, "words")["tokens"]).value_counts().to_pylist():
-        counts[found["values"].lower()] += found["counts"]
+        counts[unicodedata.normalize("NFC", found["values"]).lower()] += found["counts"]
     return tuple(sorted(word for word, count in counts.items() if count > 2))
 
 
@@ -82,7 +83,9 @@ class Lexicon:
         if not self.vector_size:
             return Encoded(examples, Tokens.of(table, tokens.to_numpy()), None)
         numbered = tokens.dictionary_encode()
-        words, ids = [_NO_ANSWER, *numbered.dictionary.to_pylist()], numbered.indices.to_numpy() + 1
+        # An accent is the same accent, whether or not it is a character of its own.
+        words = [_NO_ANSWER, *(unicodedata.normalize("NFC", word) for word in numbered.dictionary.to_pylist())]
+        ids = numbered.indices.to_numpy() + 1
         vectors, pretrained = look_up(words, self.vectors, self.vector_size)
         coverage = float(pretrained[ids].sum() / max(len(ids), 1))
         return Encoded(examples, Tokens.of(table, ids), self._word_table(words, vectors), coverage)

@@ -73,7 +73,7 @@ def cut_windows(split: Encoded, lexicon: Lexicon, settings: Settings) -> Windows
     # An answer too long for any one window is taught in parts, or it would be taught as "no answer".
     in_parts = located & (np.bincount(owner, whole) == 0)[owner] & (last >= 0) & (first < length)
     span = np.stack([np.maximum(first, 0), np.minimum(last, length - 1)], axis=1) + 1
-    unanswerable = np.array([not answers for answers in examples.references])
+    unanswerable = examples.labelled_as("unanswerable")
     return Windows(
         question=owner,
         question_first=bounds[question_texts][owner],

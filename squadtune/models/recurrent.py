@@ -16,7 +16,14 @@ CELLS: dict[str, Any] = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}
 _KERNEL_TOLERANCE = 0.05
 
 
+@cache
+def cpu_has_bfloat16() -> bool:
+    return torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available()
+
+
 def run_cell(cell: nn.Module, x: Tensor, initial: Tensor | None = None) -> Tensor:
+    if x.is_cpu and isinstance(cell, nn.LSTM) and cpu_has_bfloat16():
+        return cell(x.float(), initial)[0]
     # Autocast would run cuDNN in float16, whose small gradients vanish without loss scaling.
     with torch.autocast(x.device.type, enabled=False):
         return cell(x.float(), initial)[0]

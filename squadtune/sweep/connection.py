@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from squadtune.errors import UserError, first_line
+from squadtune.sweep import signals
 from squadtune.sweep.janitor import Janitor
 from squadtune.sweep.resources import Resources
 
@@ -41,7 +42,8 @@ def join(address: str) -> float:
                 "--address takes auto or HOST:PORT on a node of the cluster. From outside, see docs/cluster.md."
             )
         try:
-            ray.init(address=address, logging_level=logging.CRITICAL)
+            with signals.despite_ray():
+                ray.init(address=address, logging_level=logging.CRITICAL)
         except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
             remedy = "Check --address and RAY_ADDRESS, or pass --address local."
             raise UserError(f"Cannot join the Ray cluster at {address}: {first_line(error)}\n{remedy}") from None
@@ -90,7 +92,8 @@ def connected(resources: Resources) -> Iterator[Path]:
         if resources.address:
             join(resources.address)
         else:
-            _start_here(resources, scratch)
+            with signals.despite_ray():
+                _start_here(resources, scratch)
             janitor.adopt_new_processes()
         _send_neighbours_by_value()
         yield scratch

@@ -12,6 +12,7 @@ from squadtune.export.sweep_files import tidy
 from squadtune.search.records import Trial
 from squadtune.search.search import Search
 from squadtune.storage import Store
+from squadtune.sweep import signals
 from squadtune.sweep.display import Display
 from squadtune.sweep.worker import Assignment, Report
 from squadtune.terminal import duration
@@ -88,6 +89,7 @@ class Driver:
         self._display.ended(trial)
 
     def tick(self) -> None:
+        signals.check()
         search = self._search
         for ticket, active in list(self._active.items()):
             if time.monotonic() - active.heard > self._stall:

@@ -3,7 +3,6 @@
 import argparse
 import math
 import shlex
-import signal
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from squadtune.search.backup import bring_home
 from squadtune.search.records import TestScore, Trial
 from squadtune.search.search import Search
 from squadtune.search.study import sole_driver
+from squadtune.sweep import signals
 from squadtune.sweep.connection import connected
 from squadtune.sweep.definition import Sweep
 from squadtune.sweep.display import Display
@@ -23,11 +23,6 @@ from squadtune.terminal import describe, duration, results, say, say_lines
 from squadtune.tracking.follower import Follower
 
 _SECONDS_FOR_MLFLOW, _SECONDS_FOR_MLFLOW_WHEN_STOPPED = 300, 2
-
-
-def _interrupt_on_sigterm() -> None:
-    for ending in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(ending, signal.default_int_handler)
 
 
 def _print_plan(plan: Plan) -> None:
@@ -49,7 +44,6 @@ def _run_trials(sweep: Sweep, plan: Plan, search: Search, files: SweepFiles, sta
         say(f"Continuing: {done} of {search.target} trials are done.")
     study.save_progress(outcome="unfinished")
     with connected(resources) as scratch, Display(search) as display:
-        _interrupt_on_sigterm()  # Ray has put in a handler of its own.
         import ray
 
         from squadtune.sweep.driver import Driver
@@ -132,7 +126,7 @@ def _drive(sweep: Sweep, plan: Plan, files: SweepFiles, stall: float) -> None:
 
 
 def launch(sweep: Sweep, arguments: argparse.Namespace) -> None:
-    _interrupt_on_sigterm()
+    signals.listen()
     plan = make_plan(sweep, arguments)
     if arguments.plan:
         return _print_plan(plan)

@@ -5,8 +5,11 @@ from contextlib import AbstractContextManager
 import torch
 
 from squadtune.errors import UserError
-from squadtune.models.recurrent import has_bfloat16
+from squadtune.models.recurrent import cpu_has_bfloat16, has_bfloat16
 from squadtune.settings import Settings
+
+# Below this, casting costs a CPU more than bfloat16 arithmetic saves.
+_HIDDEN_WORTH_CASTING = 64
 
 
 def device_type(wanted: str | None) -> str:
@@ -30,7 +33,13 @@ def half_type(settings: Settings, device: torch.device) -> torch.dtype | None:
     return torch.float16 if device.type == "cuda" and settings.embedding == "finetuned" else None
 
 
-def mixed_precision(settings: Settings, device: torch.device) -> AbstractContextManager:
-    half = half_type(settings, device)
+def mixed_precision(settings: Settings, device: torch.device, *, training: bool = False) -> AbstractContextManager:
+    """A CPU that has bfloat16 trains large models in it, but answers in float32, as any other CPU would."""
+    half, large = (
+        half_type(settings, device),
+        settings.embedding == "finetuned" or settings.hidden >= _HIDDEN_WORTH_CASTING,
+    )
+    if training and large and device.type == "cpu" and cpu_has_bfloat16():
+        half = torch.bfloat16
     # A CUDA graph must cast the weights afresh on each replay.
     return torch.autocast(device.type, half, enabled=half is not None, cache_enabled=False)

@@ -84,7 +84,7 @@ class Trainer:
         self.loss_sum.zero_()
 
     def _add_gradients(self, batch: Batch, spans: Tensor, share: Tensor) -> None:
-        with mixed_precision(self.settings, self.device):
+        with mixed_precision(self.settings, self.device, training=True):
             logits = self.model(batch)
         loss = span_loss(log_probabilities(logits, batch), spans).mean() * share
         self.optimiser.scaler.scale(loss).backward()

@@ -56,7 +56,7 @@ class Launch:
         found = []
         for process in self.processes():
             with suppress(psutil.Error):
-                found += [process] if " ".join(process.cmdline()).startswith("ray::Worker") else []
+                found += [process] if " ".join(process.cmdline()).startswith(("ray::Worker", "ray::_Inner")) else []
         return found
 
     def finish(self, status=0):

@@ -1,0 +1,78 @@
+"""Fine-tuning and prediction speed of a transformer, beside transformers' own model on inputs padded to 384.
+
+Usage: python benchmarks/encoder_speed.py --train FILE --dev FILE [--limit 1200] [--set encoder=NAME]
+"""
+
+import time
+from functools import partial
+
+import torch
+from bidaf_training import examples_per_second, our_steps
+from transformers import AutoModelForQuestionAnswering, AutoTokenizer
+
+from squadtune import flags
+from squadtune.data.corpus import prepare
+from squadtune.data.hub import fetch_model
+from squadtune.export.answering import Model
+from squadtune.presets import resolve
+from squadtune.training.devices import device_type, open_device
+from squadtune.training.workbench import Workbench
+
+SMALL = "google/bert_uncased_L-2_H-128_A-2"
+
+
+def stock(source, settings, device, counts):
+    """Its prediction stops at the logits, so it is spared the decoding that ours does."""
+    folder, size = fetch_model(settings.encoder), settings.batch_size
+    model, tokenizer = (
+        AutoModelForQuestionAnswering.from_pretrained(folder).to(device),
+        AutoTokenizer.from_pretrained(folder),
+    )
+    precision = torch.autocast("cuda", torch.bfloat16, enabled=device.type == "cuda")
+
+    def batches(examples):
+        texts = [question.strip() for question in examples.column("question")], examples.column("context")
+        inputs = tokenizer(*texts, truncation="only_second", max_length=384, padding="max_length", return_tensors="pt")
+        return [{k: v[at : at + size].to(device) for k, v in inputs.items()} for at in range(0, len(examples), size)]
+
+    def steps(prepared):
+        optimizer = torch.optim.AdamW(model.train().parameters(), settings.lr, fused=True)
+        while True:
+            for batch in prepared:
+                span = torch.ones(len(batch["input_ids"]), dtype=torch.long, device=device)
+                with precision:
+                    loss = model(**batch, start_positions=span, end_positions=span).loss
+                optimizer.zero_grad()
+                loss.backward()
+                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+                yield len(span)
+
+    training, began = examples_per_second(steps(batches(source.splits[0])), device, *counts), time.perf_counter()
+    with torch.no_grad(), precision:
+        for batch in batches(source.splits[1]):
+            model.eval()(**batch).start_logits.cpu()
+    return training, len(source.splits[1]) / (time.perf_counter() - began)
+
+
+def ours(source, settings, device, counts):
+    bench = Workbench(partial(prepare, source), device, None)
+    training = examples_per_second(our_steps(bench, settings), device, *counts)
+    model, began = (
+        Model(bench.trainer(settings, 1).model, settings, bench.corpus(settings).lexicon, None, device),
+        time.perf_counter(),
+    )
+    model.answers(source.splits[1])
+    return training, len(source.splits[1]) / (time.perf_counter() - began)
+
+
+if __name__ == "__main__":
+    parser = flags.Parser(description=__doc__)
+    flags.add_training(parser)
+    arguments = parser.parse_args()
+    source = flags.choose_source(arguments, "squad", "cuda", "python benchmarks/encoder_speed.py")
+    settings = resolve({"preset": "bert-uncased", "encoder": SMALL} | dict(arguments.set))
+    theirs = stock(source, settings, torch.device(device_type(arguments.device)), (2, 20))
+    found = ours(source, settings, open_device(arguments.device), (2, 48))
+    for task, our, their in zip(("fine-tuning", "prediction"), found, theirs, strict=True):
+        print(f"{task}: squadtune {our:,.0f} examples/s, padded {their:,.0f}: {our / their:.1f} times")

@@ -1,0 +1,85 @@
+"""The rival: Tuner, OptunaSearch, ASHAScheduler and MLflowLoggerCallback, glued together as their docs show.
+
+Usage: python benchmarks/stock_sweep.py trivial|demo TRIALS, in a scratch folder.
+Ray is started as squadtune starts it, so that neither calls out and both pay the same for it.
+"""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+from squadtune.sweep.connection import connected
+from squadtune.sweep.resources import Resources
+
+sys.path.insert(0, str(Path(__file__).parent))
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+
+
+def trivial(config):
+    from ray import tune
+
+    for step in range(10):
+        tune.report({"f1": step + config["dropout"]} | {f"metric_{number}": step for number in range(9)})
+
+
+def demo(config, examples, vectors):
+    """One epoch of the demo's size. It reports without evaluating, which spares it some of what ours does."""
+    import stock_bidaf
+    import torch
+    from ray import tune
+
+    from squadtune.presets import resolve
+
+    examples = [tuple(map(torch.tensor, example)) for example in examples]
+    steps = stock_bidaf.training_steps(examples, vectors, resolve(config, demo=True), "cpu")
+    done = 0
+    while done < len(examples):
+        done += next(steps)
+    tune.report({"f1": 0.0})
+
+
+def demo_data():
+    import torch
+    from bidaf_training import stock_examples
+
+    from squadtune.data.corpus import prepare
+    from squadtune.data.sources import Source
+    from squadtune.presets import resolve
+    from squadtune.settings import InputKind
+
+    corpus = prepare(Source("demo"), InputKind.of(settings := resolve({}, demo=True)))
+    examples = [[part.tolist() for part in example] for example in stock_examples(corpus, settings)]
+    return {"examples": examples, "vectors": torch.tensor(corpus.train.words.vectors)}
+
+
+def main(kind, trials):
+    from ray import tune
+    from ray.air.integrations.mlflow import MLflowLoggerCallback
+    from ray.tune.schedulers import ASHAScheduler
+    from ray.tune.search.optuna import OptunaSearch
+
+    class FirstResult(tune.Callback):
+        def on_trial_result(self, iteration, trials, trial, result, **info):
+            if not Path("first-result").exists():
+                Path("first-result").write_text(str(time.time()))
+
+    space = {"lr": tune.loguniform(1e-4, 1e-2), "dropout": tune.uniform(0.05, 0.5), "l2": tune.loguniform(1e-8, 1e-3)}
+    tune.Tuner(
+        trivial if kind == "trivial" else tune.with_parameters(demo, **demo_data()),
+        param_space=space,
+        tune_config=tune.TuneConfig(
+            metric="f1", mode="max", num_samples=trials, search_alg=OptunaSearch(), reuse_actors=True,
+            scheduler=ASHAScheduler(max_t=10, grace_period=10), max_concurrent_trials=2,
+        ),
+        run_config=tune.RunConfig(
+            storage_path=str(Path("tune").resolve()), verbose=0,
+            callbacks=[FirstResult(), MLflowLoggerCallback(f"sqlite:///{Path.cwd()}/mlflow.db", experiment_name=kind)],
+        ),
+    ).fit()  # fmt: skip
+
+
+if __name__ == "__main__":
+    os.environ["PYTHONPATH"] = str(Path(__file__).parent)
+    with connected(Resources("cpu", 2, 1, 0)):
+        main(sys.argv[1], int(sys.argv[2]))
