@@ -1,5 +1,6 @@
 """Files on a disk or in an object store, and a trial's share of them."""
 
+import os
 import re
 import shutil
 import uuid
@@ -67,7 +68,7 @@ class Store:
         return None
 
     @contextmanager
-    def _writing(self, name: str) -> Iterator[pa.NativeFile]:
+    def _writing(self, name: str, durable: bool = True) -> Iterator[pa.NativeFile]:
         path = draft = f"{self.root}/{name}"
         # An object store shows an upload whole or not at all. A disk needs a rename for that.
         if self.filesystem.type_name == "local":
@@ -77,6 +78,9 @@ class Store:
                 self.filesystem.create_dir(path.rpartition("/")[0])
             with self.filesystem.open_output_stream(draft) as file:
                 yield file
+            if draft != path and durable:
+                with open(draft, "rb") as written:
+                    os.fsync(written.fileno())
             if draft != path:
                 self.filesystem.move(draft, path)
         except OSError as error:
@@ -85,8 +89,9 @@ class Store:
                     self.filesystem.delete_file(draft)
             raise StorageError(f"Cannot write to the storage {self.label}: {first_line(error)}") from error
 
-    def write(self, name: str, payload: bytes) -> None:
-        with self._writing(name) as file:
+    def write(self, name: str, payload: bytes, *, durable: bool = True) -> None:
+        """`durable` waits for the disk, so that a power cut cannot tear the file."""
+        with self._writing(name, durable) as file:
             file.write(payload)
 
     def delete(self, name: str) -> None:
@@ -141,7 +146,7 @@ class TrialFolder:
     def save(self, kind: Kind, step: int, payload: bytes) -> None:
         """The checkpoint before stays too, in case this one is torn by a power cut."""
         name = f"{self._folder(kind)}/{kind}-{step}-{zlib.crc32(payload):08x}.safetensors"
-        self.store.write(name, payload)
+        self.store.write(name, payload, durable=kind == "weights")
         others = [stored for stored in self._stored(kind) if stored.name != name]
         older = [stored for stored in others if stored.step < step and kind == "checkpoint"][1:]
         for stale in older + [stored for stored in others if stored.step == step]:

@@ -21,6 +21,7 @@ class Windows:
     question_length: np.ndarray
     context_first: np.ndarray
     context_length: np.ndarray
+    cost: np.ndarray  # The length that a batch is padded along.
     span: np.ndarray  # [W, 2]: the answer's first and last token, counted from 1; (0, 0) for none here
     labelled: np.ndarray  # Whether the span is known.
 
@@ -32,7 +33,7 @@ class Windows:
         rng = np.random.default_rng([seed, epoch])
         rows = rng.permutation(np.flatnonzero(self.labelled))
         pools = np.arange(len(rows)) // (size * _BATCHES_A_POOL)
-        rows = rows[np.lexsort((self.context_length[rows], pools))]
+        rows = rows[np.lexsort((self.cost[rows], pools))]
         return [rows[first : first + size] for first in rng.permutation(np.arange(0, len(rows), size))]
 
     def steps_an_epoch(self, size: int) -> int:
@@ -80,6 +81,7 @@ def cut_windows(split: Encoded, lexicon: Lexicon, settings: Settings) -> Windows
         question_length=question_lengths[owner],
         context_first=bounds[examples.context_of][owner] + offset,
         context_length=length,
+        cost=length if lexicon.vector_size else length + question_lengths[owner],
         span=span * (whole | in_parts)[:, None],
         labelled=located | unanswerable[owner],
     )

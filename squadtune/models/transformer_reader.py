@@ -47,7 +47,9 @@ class TransformerReader(nn.Module):
         before, between, after = self.get_buffer("specials").expand(len(context.ids), -1).split(sizes, dim=1)
         ids = torch.cat([before, question.ids, between, context.ids[:, 1:], after], dim=1)
         real = torch.cat([before >= 0, question.mask, between >= 0, context.mask[:, 1:], after >= 0], dim=1)
-        order = (~real).argsort(dim=1, stable=True)[:, : self.window]
+        # Reading the longest row's length would make a GPU wait.
+        width = int(real.sum(1).max()) if real.is_cpu else self.window
+        order = (~real).argsort(dim=1, stable=True)[:, :width]
         real = real.gather(1, order)
         inputs = {"input_ids": ids.gather(1, order).masked_fill(~real, self.padding), "attention_mask": real.long()}
         context_begins = sizes[0] + question.mask.sum(1, keepdim=True) + sizes[1]

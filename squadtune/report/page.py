@@ -44,7 +44,8 @@ def write_report(files: SweepFiles) -> Path:
     study, header, folder = files.study, files.study.header, files.study.folder
     if not (contenders := in_winning_order(study)):
         raise UserError(f"No trial of {folder.name} has a score yet, so there is nothing to report.")
-    winner, trials, comparison = contenders[0], standings(study), Comparison(files)
+    winner = next((trial for trial, _ in files.with_weights()), contenders[0])
+    trials, comparison = standings(study), Comparison(files)
     images = figures.draw(header, trials, winner, comparison)
     with appearing_whole(folder / "figures") as draft:
         draft.mkdir()

@@ -9,12 +9,11 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, TrialState
 
 from squadtune.search.records import Header, Trial
-from squadtune.search.space import Choice, Range, Space, size
+from squadtune.search.space import RANDOM_TRIALS, Choice, Range, Space, size
 from squadtune.settings import Value
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
-RANDOM_TRIALS = 10
 _STATES = {
     "complete": TrialState.COMPLETE,
     "stopped": TrialState.PRUNED,

@@ -7,6 +7,7 @@ from typing import Any
 from squadtune.errors import UserError
 from squadtune.settings import Value
 
+RANDOM_TRIALS = 10  # Before the sampler starts to follow the results.
 _STEPS_IN_A_RANGE = 300
 
 

@@ -16,6 +16,7 @@ from squadtune.sweep.resources import Resources
 
 # Ray reads several of these once, on import.
 _ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",  # Tune imports MLflow.
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Otherwise `uv run` uploads the working folder and reinstalls in it.
     "RAY_AIR_NEW_OUTPUT": "0",

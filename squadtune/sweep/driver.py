@@ -32,6 +32,7 @@ class Driver:
     def __init__(self, search: Search, store: Store, display: Display, stall: float) -> None:
         self._search, self._store, self._display, self._stall = search, store, display, stall
         self._home = Store.at(search.study.folder)
+        self._ticked = time.monotonic()
         self._tickets: set[str] = set()
         self._active: dict[str, _Active] = {}
 
@@ -90,9 +91,12 @@ class Driver:
 
     def tick(self) -> None:
         signals.check()
-        search = self._search
+        search, now = self._search, time.monotonic()
+        # While the driver itself was held up, as by Ctrl-Z, it could not have heard anyone.
+        deaf, self._ticked = max(now - self._ticked - 1, 0), now
         for ticket, active in list(self._active.items()):
-            if time.monotonic() - active.heard > self._stall:
+            active.heard = min(active.heard + deaf, now)
+            if now - active.heard > self._stall:
                 ray.kill(active.actor)
                 reason = f"timed out: no batch finished in {duration(self._stall)}; --stall allows longer"
                 self._close(ticket, search.end(active.number, "failed", reason))

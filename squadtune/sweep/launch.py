@@ -9,6 +9,7 @@ from pathlib import Path
 from squadtune.errors import SweepError, redact
 from squadtune.export.sweep_files import SweepFiles, tidy
 from squadtune.report.leaderboard import leaderboard_view
+from squadtune.search.arms import in_winning_order
 from squadtune.search.backup import bring_home
 from squadtune.search.records import TestScore, Trial
 from squadtune.search.search import Search
@@ -65,6 +66,10 @@ def _run_trials(sweep: Sweep, plan: Plan, search: Search, files: SweepFiles, sta
 
 def _winner(files: SweepFiles) -> Trial:
     if winner := files.save_winner():
+        if winner is not (best := in_winning_order(files.study)[0]):
+            say(
+                f"The weights of trial {best.number} are missing or damaged, so the model is that of trial {winner.number}."
+            )
         return winner
     if any(trial.best for trial in files.study.trials):
         raise SweepError(f"The trials' weights in {files.study.folder} are missing or damaged, so there is no model.")

@@ -9,7 +9,7 @@ import psutil
 import torch
 
 from squadtune.errors import UserError
-from squadtune.search.sampler import RANDOM_TRIALS
+from squadtune.search.space import RANDOM_TRIALS
 
 # What a CPU trial may need: a small model, or a large one with its activations.
 _SMALL_TRIAL_BYTES, _LARGE_TRIAL_BYTES = 1e9, 7e9

@@ -15,13 +15,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from squadtune.errors import first_line
-from squadtune.search.study import FILE, Study
 from squadtune.terminal import say
 from squadtune.tracking.store import ENVIRONMENT
 
 _POLL_SECONDS, _RETRY_SECONDS = 1.0, 3.0
 _LAST_SYNC_SECONDS = 300  # Enough to upload a large model.
 _LAST_ATTEMPTS = 2
+_HEAD_START_SECONDS = 10  # Importing MLflow would take a core from Ray and the workers as they start.
 
 
 class Follower:
@@ -68,6 +68,8 @@ def _limit_life_after_driver() -> None:
 
 
 def _follow(folder: Path, uri: str | None) -> int:
+    _driver_is_done(_HEAD_START_SECONDS)
+    from squadtune.search.study import FILE, Study
     from squadtune.tracking.mirror import Mirror
 
     study, down, last_attempts = Study(folder / FILE), False, _LAST_ATTEMPTS

@@ -74,7 +74,7 @@ def predict(model: nn.Module, batches: Batches, settings: Settings, size: int) -
     """Yields after each batch, and returns the predictions."""
     model.eval()
     windows, tokens, examples = batches.windows, batches.split.tokens, batches.split.examples
-    order, parts = np.argsort(windows.context_length, kind="stable"), []
+    order, parts = np.argsort(windows.cost, kind="stable"), []
     for begin in range(0, len(order), size):
         parts.append(_read(model, batches, order[begin : begin + size], settings))
         yield

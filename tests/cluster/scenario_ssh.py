@@ -86,7 +86,8 @@ assert {path.name for path in (HERE / "head" / "squadtune").iterdir()} == {
 
 sweep = "python sweeps/dropout_lr.py --data demo --limit 320 --set hidden=8 --set epochs=24"
 wait_for(lambda: "/2.0 CPU" in on_head("ray status || true"))
-refused = on_head(f"{sweep} --name lost --storage ~/not-shared || echo status $?")
+as_a_job = f"ray job submit --address http://127.0.0.1:8265 --working-dir sweeps -- {sweep.replace('sweeps/', '')}"
+refused = on_head(f"{as_a_job} --results /tmp/lost --storage ~/not-shared || echo status $?")
 assert re.search(r"On (one|two): .*not there", refused) and "status 1" in refused and "Traceback" not in refused, (
     refused
 )

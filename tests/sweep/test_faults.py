@@ -30,7 +30,7 @@ def troubled(folder, faults, *more):
 
 def test_each_fault_ends_its_own_trial_and_no_other(tmp_path):
     faults = ["raises", "none", "nan", "out of memory", "hangs", "none"]
-    printed, _ = troubled(tmp_path, faults, "--stall", "30s", "--parallel", "1").finish()
+    printed, _ = troubled(tmp_path, faults, "--stall", "25s", "--parallel", "1").finish()
     trials = trials_of(tmp_path, "troubled-demo")
     assert [trial.state for trial in trials] == ["failed", "complete", "diverged", "complete", "failed", "complete"]
     assert "timed out" in trials[4].reason and len(trials[2].curve) == 1
@@ -64,10 +64,10 @@ def test_time_counts_across_launches_and_ends_with_a_model(tmp_path):
 
     Launch(tmp_path, *endless, "--time", f"{used - 0.1:.2f}s").finish()
     assert trials_of(tmp_path) == [first]
-    Launch(tmp_path, *endless, "--time", f"{used + 40:.0f}s").finish()
+    Launch(tmp_path, *endless, "--time", f"{used + 25:.0f}s").finish()
     (later,) = trials_of(tmp_path)
     assert later.curve[0] == first.curve[0] and later.epochs > first.epochs
-    assert Study.open(tmp_path / "results", NAME).progress.seconds > used + 39
+    assert Study.open(tmp_path / "results", NAME).progress.seconds > used + 24
 
 
 def test_trials_go_on_while_mlflow_hangs_and_it_catches_up_without_the_password_being_kept(tmp_path):

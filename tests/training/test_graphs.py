@@ -60,3 +60,12 @@ def test_models_train_in_bfloat16(preset, tmp_path, monkeypatch):
     plain = trained(workbench(), settings, tmp_path / "plain")
     monkeypatch.setattr(devices, "has_bfloat16", lambda device: True)
     assert losses(trained(workbench(), settings, tmp_path / "half")) == pytest.approx(losses(plain), rel=0.02)
+
+
+@pytest.mark.skipif(not devices.cpu_has_bfloat16(), reason="needs a CPU with bfloat16")
+def test_a_cpu_with_bfloat16_trains_large_models_as_any_other_does(tmp_path, monkeypatch):
+    settings = tiny(hidden=64, dropout=0)
+    half = trained(workbench(), settings, tmp_path / "half")
+    monkeypatch.setattr(devices, "cpu_has_bfloat16", lambda: False)
+    plain = trained(workbench(), settings, tmp_path / "plain")
+    assert losses(half) == pytest.approx(losses(plain), rel=0.01) and losses(half) != losses(plain)

@@ -10,6 +10,7 @@ from torch import nn
 
 from squadtune.models.build import build_model
 from squadtune.models.layers import log_probabilities
+from squadtune.training import devices
 from squadtune.training import run as run_module
 from squadtune.training import trainer as trainer_module
 from squadtune.training.prediction import Predictions, best_spans, span_loss
@@ -133,6 +134,7 @@ def test_running_out_of_memory_gives_the_same_training_in_smaller_parts(tmp_path
 
 def test_loss_scaling_for_float16_changes_nothing_and_survives_a_restart(tmp_path, monkeypatch):
     settings = tiny(preset="bert-cased", lr=1e-3)
+    monkeypatch.setattr(devices, "cpu_has_bfloat16", lambda: False)
     plain = trained(workbench(), settings, tmp_path / "plain")
     monkeypatch.setattr(trainer_module, "half_type", lambda settings, device: torch.float16)
     scaled = trained(workbench(), settings, tmp_path / "scaled")
