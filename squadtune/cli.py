@@ -5,11 +5,14 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from squadtune import flags
 from squadtune.errors import UserError
 from squadtune.terminal import results, run_command, say_lines, table
+
+if TYPE_CHECKING:
+    from squadtune.export.answering import Model
 
 
 def _show(arguments: argparse.Namespace, facts: Mapping[str, Any]) -> None:
@@ -70,12 +73,19 @@ def _score(arguments: argparse.Namespace) -> None:
     _show(arguments, score(gold.references, read_predictions(arguments.predictions, gold)))
 
 
+def _load(arguments: argparse.Namespace, abstain: bool = False) -> "Model":
+    from squadtune.export.answering import load
+    from squadtune.training.devices import dedicate_process
+
+    dedicate_process()
+    return load(arguments.model, device=arguments.device, abstain=abstain)
+
+
 def _evaluate(arguments: argparse.Namespace) -> None:
     from squadtune.data.reading import read_examples
-    from squadtune.export.answering import load
 
     gold = read_examples(arguments.gold).sample(arguments.limit)
-    model = load(arguments.model, device=arguments.device, abstain=gold.label_counts["unanswerable"] > 0)
+    model = _load(arguments, abstain=gold.label_counts["unanswerable"] > 0)
     _show(arguments, model.evaluate(gold))
 
 
@@ -85,10 +95,9 @@ def _predict(arguments: argparse.Namespace) -> None:
         raise UserError("Give either a file of questions, or --question with --context.")
 
     from squadtune.data.reading import read_examples
-    from squadtune.export.answering import load
 
     examples = read_examples(arguments.file, labelled=False) if arguments.file else None
-    model = load(arguments.model, device=arguments.device)
+    model = _load(arguments)
     if examples is None:
         _show(arguments, asdict(model.answer(arguments.question, arguments.context)))
         return

@@ -59,7 +59,7 @@ class Batches:
         )
         self.spans = torch.tensor(windows.span, device=device)
         # The extra token lets a split of empty texts be indexed too.
-        self._ids = torch.tensor(np.append(split.tokens.ids, 0), dtype=torch.int32, device=device)
+        self._ids = torch.tensor(np.pad(split.tokens.ids, (0, 1)), dtype=torch.int32, device=device)
         self.words = [torch.tensor(table, device=device) for table in split.words or () if table is not None]
         self._nothing = torch.empty(0, device=device)
 

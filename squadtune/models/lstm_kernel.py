@@ -16,7 +16,7 @@ from torch import Tensor
 
 ROWS = 16
 MAX_HIDDEN = 512
-OPTIONS = {"num_warps": 4, "num_stages": 1}
+OPTIONS = {"num_warps": 4, "num_stages": 1, "enable_fp_fusion": True}
 # Each counter has a cache line to itself.
 _COUNTER_STRIDE = tl.constexpr(32)
 
@@ -113,7 +113,8 @@ def backward_kernel(
     d_cell = tl.zeros((R, U), tl.float32)
     for step in range(steps):
         t = step + (1 - direction) * (steps - 1 - 2 * step)
-        earlier = t + 2 * direction - 1
+        # A vector, since Triton 3.9's interpreter mistypes a scalar comparison that is used as a mask.
+        earlier = t + 2 * direction - 1 + tl.zeros((R,), tl.int32)
         row = ((sequence * T + t) * 2 + direction)[:, None]
         live = (t < length)[:, None] & (unit[None, :] < H)
         own, own_gates = row * H + unit[None, :], row * 4 * H + unit[None, :]

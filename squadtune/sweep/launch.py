@@ -67,9 +67,7 @@ def _run_trials(sweep: Sweep, plan: Plan, search: Search, files: SweepFiles, sta
 def _winner(files: SweepFiles) -> Trial:
     if winner := files.save_winner():
         if winner is not (best := in_winning_order(files.study)[0]):
-            say(
-                f"The weights of trial {best.number} are missing or damaged, so the model is that of trial {winner.number}."
-            )
+            say(f"Trial {best.number}'s weights are missing or damaged, so the model is trial {winner.number}'s.")
         return winner
     if any(trial.best for trial in files.study.trials):
         raise SweepError(f"The trials' weights in {files.study.folder} are missing or damaged, so there is no model.")

@@ -1,5 +1,7 @@
 """Which device to use, and in what precision."""
 
+import ctypes
+import platform
 from contextlib import AbstractContextManager
 
 import torch
@@ -10,6 +12,7 @@ from squadtune.settings import Settings
 
 # Below this, casting costs a CPU more than bfloat16 arithmetic saves.
 _HIDDEN_WORTH_CASTING = 64
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def device_type(wanted: str | None) -> str:
@@ -18,12 +21,21 @@ def device_type(wanted: str | None) -> str:
 
 def open_device(wanted: str | None) -> torch.device:
     if device_type(wanted) == "cpu":
-        # Saturated gates make denormal numbers, on which many processors crawl.
-        torch.set_flush_denormal(True)
         return torch.device("cpu")
     if not torch.cuda.is_available():
         raise UserError("PyTorch sees no GPU here. Check the driver and PyTorch's build, or pass --device cpu.")
     return torch.device("cuda", torch.cuda.current_device())
+
+
+def dedicate_process() -> None:
+    """Speeds up the CPU path by means that affect the whole process, so a library call must not use it."""
+    # Saturated gates make denormal numbers, on which many processors crawl.
+    torch.set_flush_denormal(True)
+    if platform.libc_ver()[0] == "glibc":
+        # glibc hands each large tensor back to the system, and faulting the next one in takes half of a step.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def half_type(settings: Settings, device: torch.device) -> torch.dtype | None:

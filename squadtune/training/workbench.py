@@ -12,6 +12,7 @@ from squadtune.data.lexicon import Encoded, Lexicon
 from squadtune.data.windows import cut_windows
 from squadtune.models.build import Builder
 from squadtune.settings import InputKind, Settings
+from squadtune.training.devices import dedicate_process
 from squadtune.training.trainer import Trainer
 
 
@@ -28,6 +29,7 @@ def to_device(
 
 class Workbench:
     def __init__(self, fetch: Callable[[InputKind], Corpus], device: torch.device, builder: Builder | None) -> None:
+        dedicate_process()
         self._fetch, self.device, self._builder = fetch, device, builder
         self._corpora: dict[InputKind, Corpus] = {}
         self._batches: dict[tuple, tuple[Batches, Batches]] = {}

@@ -96,7 +96,8 @@ def test_the_sampler_avoids_where_trials_diverge():
             shares += [trial.state == bad_state for trial in trials[15:]]
         return statistics.mean(shares)
 
-    assert late_share("diverged") < 0.2 < late_share("failed")
+    # Half of the range diverges. Told that those trials failed, the sampler would keep going back.
+    assert late_share("diverged") < 0.25 and late_share("failed") > 0.5
 
 
 def test_a_finite_space_is_tried_once_through(tmp_path):
