@@ -62,7 +62,8 @@ def _train(arguments: argparse.Namespace) -> None:
 
     device, real = device_type(arguments.device), preset_named(arguments.preset).data
     source = flags.choose_source(arguments, real, device, f"squadtune train {arguments.preset}")
-    _show(arguments, train(resolve(changes, demo=source.is_demo), source, device, arguments.results))
+    settings = resolve(changes | source.dictated_settings(changes), demo=source.is_demo)
+    _show(arguments, train(settings, source, device, arguments.results))
 
 
 def _score(arguments: argparse.Namespace) -> None:

@@ -53,8 +53,9 @@ def estimate(
     if min(map(len, arms)) < 2 or not groups.max():
         return Estimate(value, None)
     resampled = np.split(_resampled_means(np.concatenate(arms), groups), [len(scores)])[: len(arms)]
-    of_seeds = [(float(arm.mean(1).var(ddof=1)) / len(arm), len(arm) - 1) for arm in arms]
-    # Each seed's luck on single questions shows both between seeds and between resamples. It must count once.
-    twice = sum((means - means.mean(0)).var(1).sum() / (len(means) * (len(means) - 1)) for means in resampled)
-    of_questions = max(float(np.sum([means.mean(0) for means in resampled], axis=0).var() - twice), 0.0)
-    return Estimate(value, _margin([*of_seeds, (of_questions, int(groups.max()))], level))
+    parts = [(float(np.sum([means.mean(0) for means in resampled], axis=0).var()), int(groups.max()))]
+    for arm, means in zip(arms, resampled, strict=True):
+        # A seed's luck on single questions is already in the resampling, which measures it far better than a few seeds.
+        luck = (means - means.mean(0)).var(1).sum() / (len(arm) - 1)
+        parts.append((max(float(arm.mean(1).var(ddof=1) - luck), 0.0) / len(arm), len(arm) - 1))
+    return Estimate(value, _margin(parts, level))

@@ -1,5 +1,6 @@
 """Results go to standard output; progress, warnings and errors to standard error."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -69,6 +70,9 @@ def run_command(command: Callable[[], object]) -> None:
     except KeyboardInterrupt:
         say("Interrupted. Run the same command again to continue.")
         sys.exit(130)
+    except BrokenPipeError:  # As after `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except Exception as error:
         if is_disk_full(error):
             say("Error: The disk is full. Free some space, then run the same command again to continue.")

@@ -45,6 +45,7 @@ def test_a_trained_folder_evaluates_and_predicts_wherever_it_is(capsys, facts, t
     assert json.loads(capsys.readouterr().out) == {f"q{n}": city for n, city in enumerate(CITIES)}
 
     model = load(folder)
+    assert model.settings.vector_size == 3
     assert model.answer("Where?", "  ").answer == ""
     assert model.answer("", context).answer in context
     words = model.lexicon.encode(Examples.of([Question("?", "unseen")])).words

@@ -31,7 +31,7 @@ def test_equal_settings_are_called_different_about_one_time_in_twenty(seed_sprea
         difficulty = paragraphs(rng, 20)
         first, second = (runs(rng, difficulty + paragraphs(rng, taste), seed_spread) for _ in range(2))
         called += estimate(first, GROUPS, second).is_clear
-    assert 0.02 <= called / REPEATS <= 0.07
+    assert 0.03 <= called / REPEATS <= 0.07
 
 
 def test_a_mean_is_covered_and_a_real_gain_is_found_although_the_means_overlap():

@@ -1,5 +1,6 @@
 """Which data a run uses, and fetching it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,7 @@ from squadtune.data.checks import hold_out, label_notes, overlap_notes, refuse_u
 from squadtune.data.examples import Examples
 from squadtune.data.hub import fetch_file
 from squadtune.data.reading import read_examples
-from squadtune.data.vectors import convert_vectors
+from squadtune.data.vectors import convert_vectors, vector_size
 from squadtune.errors import UserError
 from squadtune.terminal import say, say_lines
 
@@ -78,6 +79,14 @@ class Source:
         remedy = "To use files that you already have, pass --train FILE --dev FILE."
         names = (f"{folder}/{split}-00000-of-00001.parquet" for split in ("train", "validation"))
         return [fetch_file(repository, "dataset", name, remedy) for name in names]
+
+    def dictated_settings(self, chosen: Collection[str]) -> dict[str, int]:
+        """A file of vectors has its own size, which is then what the settings must say."""
+        if self._vector_choice in (None, "none") or (converted := self.converted_vectors(0)) is None:
+            return {}
+        if "vector_size" in chosen:
+            raise UserError(f"vector_size has no effect, since {self.vectors_title} has its own size. Leave it out.")
+        return {"vector_size": vector_size(converted)}
 
     def converted_vectors(self, size: int) -> Path | None:
         """The Arrow file of the word vectors. `size` picks among GloVe's; a user's file has its own."""

@@ -39,7 +39,8 @@ class BiRNN(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         if self.cell == "lstm" and x.is_cuda and kernel_suits(self.hidden, x.device):
-            return self.with_kernel(x, mask, torch.bfloat16)
+            states = self.with_kernel(x, mask, torch.bfloat16)
+            return states if torch.is_autocast_enabled("cuda") else states.to(x.dtype)
         return self.unpacked(x, mask)
 
     def unpacked(self, x: Tensor, mask: Tensor) -> Tensor:

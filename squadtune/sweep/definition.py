@@ -69,11 +69,15 @@ class Sweep:
         add("--plan", action="store_true", help="say what would run, and stop")
         return parser
 
+    @property
+    def varied(self) -> set[str]:
+        return {setting for variant in self.variants.values() for setting in variant}
+
     def searched(self, fixed: Mapping[str, str]) -> Space:
         """The space, less what `--set` has fixed."""
         return {name: values for name, values in self.space.items() if name not in fixed}
 
-    def models(self, fixed: Mapping[str, str], *, demo: bool = False) -> dict[str, Settings]:
+    def models(self, fixed: Mapping[str, Any], *, demo: bool = False) -> dict[str, Settings]:
         """The unsearched settings of each variant of a grid, or of each preset of a search, the sweep's own first."""
         base = {"preset": self.preset, **self.settings}
         variants: Mapping[str, Mapping[str, Any]] = self.variants
@@ -100,8 +104,7 @@ class Sweep:
             if setting in self.settings:
                 raise UserError(f"{setting} is in both `space` and `settings`. Keep it in one.")
             values.check(setting)
-        varied = {setting for variant in self.variants.values() for setting in variant}
-        if clash := sorted(varied & fixed.keys()):
+        if clash := sorted(self.varied & fixed.keys()):
             raise UserError(f"--set {clash[0]} would undo what tells the variants apart. Edit them in the sweep file.")
         models = list(self.models(fixed).values())
         for setting, values in self.searched(fixed).items():
@@ -110,4 +113,4 @@ class Sweep:
             changed = [model.changed({setting: value}) for model in models for value in values.samples]
             models = list({tuple(model.in_effect()): model for model in changed}.values())
         if self.model is None:
-            refuse_idle([*self.space, *fixed, *varied], models)
+            refuse_idle([*self.space, *fixed, *self.varied], models)

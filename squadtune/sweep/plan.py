@@ -82,7 +82,7 @@ def make_plan(sweep: Sweep, arguments: argparse.Namespace) -> Plan:
     device = device_type(arguments.device or ("cuda" if arguments.address and join(arguments.address) else None))
     space, real = sweep.searched(fixed), preset_named(next(iter(sweep.models(fixed).values())).preset).data
     source = flags.choose_source(arguments, real, device, f"python {shlex.quote(sys.argv[0])}")
-    models = sweep.models(fixed, demo=source.is_demo)
+    models = sweep.models(fixed | source.dictated_settings([*fixed, *space, *sweep.varied]), demo=source.is_demo)
     if sweep.variants:
         trials = arguments.trials or len(models) * (1 if source.is_demo else sweep.seeds)
     else:
