@@ -55,7 +55,10 @@ def _identities(examples: Examples, among: set[str]) -> dict[int, tuple[str, str
     contexts = [_plain(context) for context in examples.contexts]
     rows = np.flatnonzero(np.array([context in among for context in contexts])[examples.context_of])
     questions = examples.table["question"].take(rows).to_pylist()
-    return {row: (contexts[examples.context_of[row]], _plain(text)) for row, text in zip(rows, questions, strict=True)}
+    return {
+        row: (contexts[examples.context_of[row]], _plain(text))
+        for row, text in zip(rows.tolist(), questions, strict=True)
+    }
 
 
 def overlap_notes(seen: Examples, seen_name: str, scored: Examples, name: str) -> Iterator[str]:
@@ -91,6 +94,6 @@ def hold_out(examples: Examples, name: str) -> tuple[Examples, Examples]:
         raise UserError(f"{name} has only one context, so no dev set can be held out. Add more, or pass --dev FILE.")
     wanted, held = min(_DEV_SHARE * len(examples), _MOST_DEV_QUESTIONS), np.zeros(len(sizes), bool)
     keys = [digest(examples.contexts[at]) for at in examples.context_of[firsts]]
-    order = np.lexsort((keys, np.maximum(sizes, wanted)))  # Groups too large for dev come last.
+    order = np.lexsort((np.array(keys), np.maximum(sizes, wanted)))  # Groups too large for dev come last.
     held[order[: np.searchsorted(sizes[order].cumsum(), wanted) + 1][: len(order) - 1]] = True
     return examples.subset(np.flatnonzero(~held[groups])), examples.subset(np.flatnonzero(held[groups]))
