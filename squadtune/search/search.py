@@ -77,7 +77,9 @@ class Search:
     def _must_leave_room(self) -> bool:
         """Whether one more trial would take time that confirming needs, if the budget can afford that at all."""
         waves = math.ceil(self._confirming_runs() / self.budget.slots)
-        needed = (waves + 1) * self._full_trial_seconds() if waves and self.budget.seconds < math.inf else 0
+        if not waves or self.budget.seconds == math.inf:
+            return False
+        needed = (waves + 1) * self._full_trial_seconds()
         return self.seconds_left < needed <= _MOST_TIME_FOR_CONFIRMING * self.budget.seconds
 
     def _to_search(self) -> int:

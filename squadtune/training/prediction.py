@@ -83,14 +83,14 @@ def predict(model: nn.Module, batches: Batches, settings: Settings, size: int) -
         raise FloatingPointError("the model's outputs are not finite")
 
     groups = np.searchsorted(windows.question, np.arange(len(examples)))
-    best = np.lexsort((-span_log_p, windows.question))[groups]
+    # A window without the answer still has a likely span. Its odds against "no answer" compare better across windows.
+    doubts = none_log_p - span_log_p
+    best = np.lexsort((doubts, windows.question))[groups]
     found = windows.context_length[best] > 0
     before = windows.context_first[best] - 1
     starts, ends = np.zeros((2, len(best)), np.int64)
     starts[found] = tokens.starts[(before + first[best].astype(np.int64))[found]]
     ends[found] = tokens.ends[(before + last[best].astype(np.int64))[found]]
     texts = examples.texts_at(zip(starts, ends, strict=True))
-    # The answer is missing only if every window says so.
-    doubts = np.minimum.reduceat(none_log_p, groups) - span_log_p[best]
     loss = float(losses[windows.labelled].sum() / max(windows.labelled.sum(), 1))
-    return Predictions(texts, starts, ends, span_log_p[best], doubts, loss)
+    return Predictions(texts, starts, ends, span_log_p[best], doubts[best], loss)

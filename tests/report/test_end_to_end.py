@@ -103,12 +103,12 @@ def test_an_export_gives_back_the_leaderboards_score_in_a_fresh_process(swept, t
     assert command_json(capsys, "evaluate", tmp_path / "three", swept[0] / "dev.csv")["f1"] == together["f1"]
 
 
-def test_the_mlflow_model_answers_as_the_folder_does(swept):
+def test_the_mlflow_model_answers_as_the_folder_does(swept, monkeypatch):
     import mlflow
     import pandas
 
     client, parent, _ = mlflow_runs(swept[0], NAME)
-    mlflow.set_tracking_uri(client.tracking_uri)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
     asked = pandas.read_csv(swept[0] / "dev.csv")[["question", "context"]][:20]
     model = mlflow.pyfunc.load_model(f"runs:/{parent.info.run_id}/model")
     ours = squadtune.load(swept[0] / "results" / NAME / "model")

@@ -231,3 +231,8 @@ def test_the_search_leaves_time_for_confirming(tmp_path, monkeypatch):
         search.record(trial.number, point(1, quality(trial.params)), last=True, seconds=10)
     assert len(search.study.searched) == 21 and now[0] <= 300
     assert all(arm.settled for arm in arms_of(search.study))
+
+
+def test_one_trial_starts_even_when_the_time_has_run_out(tmp_path):
+    search = Search(Study.create(tmp_path, header()), Budget(5, seconds=0))
+    assert search.start_next().number == 0 and search.start_next() is None
