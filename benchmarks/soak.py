@@ -1,6 +1,7 @@
 """A 30-trial demo sweep through random kills of its driver and workers, and an MLflow outage. Needs the `test` extra.
 
 Usage: python benchmarks/soak.py [SEED]
+It is paced for two cores. On more, use `taskset -c 0,1`, or the sweep ends before the last kill.
 """
 
 import os
@@ -69,4 +70,4 @@ def soak(folder, rng):
 if __name__ == "__main__":
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     with tempfile.TemporaryDirectory() as scratch:
-        soak(Path(scratch), random.Random(int(sys.argv[1]) if sys.argv[1:] else 0))
+        soak(Path(scratch), random.Random(int(sys.argv[1]) if sys.argv[1:] else 1))
