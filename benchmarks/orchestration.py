@@ -1,9 +1,10 @@
 """What a sweep costs apart from training, beside the stock stack: start-up, and 100 trivial trials of 10 reports.
 
 Usage: python benchmarks/orchestration.py
-Each figure is of a whole command in an empty folder, until MLflow has everything.
+Each figure is the median of three commands in empty folders. One ends when MLflow has everything.
 """
 
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -13,8 +14,8 @@ from pathlib import Path
 HERE = Path(__file__).parent
 
 
-def trivial_sweep():
-    """Each report is a real step, checkpoint and evaluation, of two weights on two questions. None is stopped."""
+def trivial_sweep(arguments, asha=False):
+    """Each report is a real step, checkpoint and evaluation, of two weights on two questions."""
     from torch import nn
 
     from squadtune import Sweep, loguniform, uniform
@@ -27,10 +28,11 @@ def trivial_sweep():
         def forward(self, batch):
             return super().forward(batch.context.vectors[..., :1]).unbind(-1)
 
-    plan.default_rungs = lambda steps: []
+    if not asha:
+        plan.default_rungs = lambda steps: []
     space = {"lr": loguniform(1e-4, 1e-2), "dropout": uniform(0.05, 0.5), "l2": loguniform(1e-8, 1e-3)}
     Sweep("trivial", model=Trivial, space=space, settings={"epochs": 10}).main(
-        ["--data=demo", "--limit=2", *sys.argv[2:]]
+        ["--data=demo", "--limit=2", "--device=cpu", "--parallel=2", *arguments]
     )
 
 
@@ -47,14 +49,21 @@ def timed(*arguments):
         return float(Path(scratch, "first-result").read_text()) - began, whole
 
 
-def compare(title, ours, stock):
-    print(f"{title}: squadtune {ours:.1f} s, stock {stock:.1f} s: {stock / ours:.1f} times", flush=True)
+def compare(ours, stock, measures):
+    """The two take turns, so that both meet the same machine."""
+    runs = [(timed(*ours), timed(HERE / "stock_sweep.py", *stock)) for _ in range(3)]
+    for title, measure in measures.items():
+        our, their = (statistics.median(measure(*run) for run in side) for side in zip(*runs, strict=True))
+        print(f"{title}: squadtune {our:.1f} s, stock {their:.1f} s: {their / our:.1f} times", flush=True)
 
 
 if __name__ == "__main__" and sys.argv[1:2] == ["--trivial"]:
-    trivial_sweep()
+    trivial_sweep(sys.argv[2:])
 elif __name__ == "__main__":
-    ours = timed(HERE.parent / "sweeps" / "dropout_lr.py", "--data=demo", "--device=cpu", "--trials=2")
-    compare("launch to first result", ours[0], timed(HERE / "stock_sweep.py", "demo", 2)[0])
-    ours = timed(__file__, "--trivial", "--device=cpu", "--trials=100")
-    compare("100 trials of 10 reports", ours[1], timed(HERE / "stock_sweep.py", "trivial", 100)[1])
+    demo = HERE.parent / "sweeps" / "dropout_lr.py", "--data=demo", "--device=cpu", "--trials=2"
+    compare(demo, ("demo", 2), {"launch to first result": lambda first, end: first})
+    spans = {
+        "100 trials, whole command": lambda first, end: end,
+        "from the first result": lambda first, end: end - first,
+    }
+    compare((__file__, "--trivial", "--trials=100"), ("trivial", 100), spans)

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -165,11 +166,17 @@ class TrialFolder:
 
     def tidy(self, best_step: int | None, *, weights: bool = True, checkpoints: bool = True) -> None:
         """Deletes everything but the best step's answers and, if asked, its weights and the checkpoints."""
-        best = self._stored("answers") + (self._stored("weights") if weights else [])
-        kept = {stored.name for stored in best if stored.step == best_step}
-        kept |= {stored.name for stored in self._stored("checkpoint") if checkpoints}
+
+        def is_kept(name: str) -> bool:
+            if not (match := _NAME.fullmatch(name)):
+                return False
+            wanted = {"answers": True, "weights": weights, "checkpoint": checkpoints}.get(match[1], False)
+            return wanted and (match[1] == "checkpoint" or int(match[2]) == best_step)
+
         for folder in (self._folder("answers"), self._folder("weights")):
-            for name in {f"{folder}/{name}" for name in self.store.names(folder)} - kept:
-                self.store.delete(name)
-        if not checkpoints and not self._stored("weights"):
-            self.store.delete_folder(self._folder("weights"))
+            names = self.store.names(folder)
+            if not checkpoints and not any(map(is_kept, names)):
+                self.store.delete_folder(folder)
+            else:
+                for name in filterfalse(is_kept, names):
+                    self.store.delete(f"{folder}/{name}")

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
+from squadtune.collector import collect_rarely
 from squadtune.errors import SweepError, UserError, first_line, is_disk_full
 
 
@@ -65,6 +66,7 @@ def duration(seconds: float) -> str:
 
 def run_command(command: Callable[[], object]) -> None:
     """Runs a command, ending with a message and an exit status where a traceback would not help."""
+    collect_rarely()
     try:
         command()
     except KeyboardInterrupt:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -22,17 +23,19 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def write_table(path: Path, parts: Iterable[pa.Table]) -> None:
+    """The parts are never all in memory."""
+    first = next(rest := iter(parts))
+    with appearing_whole(path) as draft, pa.ipc.new_file(str(draft), first.schema) as writer:
+        for part in chain([first], rest):
+            writer.write_table(part)
+
+
 def cached_file(key: tuple[object, ...], make: Callable[[], Iterable[pa.Table]]) -> Path:
-    """The file for this key. `make` may yield the table in parts, which are never all in memory."""
     folder = Path(os.environ.get("SQUADTUNE_CACHE") or Path.home() / ".cache" / "squadtune")
     path = folder / f"{digest(_REVISION, *key)}.arrow"
     if not path.exists():
-        parts = iter(make())
-        first = next(parts)
-        with appearing_whole(path) as draft, pa.ipc.new_file(str(draft), first.schema) as writer:
-            writer.write_table(first)
-            for part in parts:
-                writer.write_table(part)
+        write_table(path, make())
     return path
 
 

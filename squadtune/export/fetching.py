@@ -5,7 +5,7 @@ from pathlib import Path
 
 from squadtune.errors import UserError
 from squadtune.export.sweep_files import SweepFiles, tidy
-from squadtune.search.backup import bring_home, restore_study
+from squadtune.search.backup import copy_files_home, leave_storage, restore_study
 from squadtune.search.study import FILE, Study, sole_driver
 from squadtune.storage import Store
 
@@ -20,7 +20,8 @@ def fetch(storage: str, name: str | None, results: Path) -> Iterator[Path]:
         with sole_driver(results / each):
             restore_study(store.under(each), results / each, to_drive=False)
             files = SweepFiles(Study.open(results, each))
-            bring_home(files.study, store.under(each))
+            copy_files_home(files.study, store.under(each))
+            leave_storage(files.study)
             tidy(files.study, files.store)
             files.save_winner()
         yield results / each

@@ -20,16 +20,20 @@ from squadtune.storage import Store, TrialFolder
 MODELS_KEPT = 5
 
 
-def tidy(study: Study, store: Store) -> None:
-    """Keeps the best few models, the best run of each setting being confirmed, and all that running trials need."""
-    present = set(store.names("trials"))
-    ended = ranked(trial for trial in study.trials if not trial.unfinished and str(trial.number) in present)
+def tidy(study: Study, store: Store, just_ended: Trial | None = None) -> None:
+    """Keeps the best few models, the best run of each setting being confirmed, and all that running trials need.
+
+    With `just_ended`, the others that stay are taken to be tidy already: each look at S3 holds up the driver.
+    """
+    present = (int(name) for name in store.names("trials") if name.isdecimal() and int(name) < len(study.trials))
+    ended = ranked(trial for number in present if not (trial := study.trials[number]).unfinished)
     kept = {trial.number for trial in [trial for trial in ended if not trial.confirms][:MODELS_KEPT]}
     for arm in arms_of(study):
         kept |= {trial.number for trial in [arm.trial, *ranked(arm.runs)[:1]] if trial}
     for trial in ended:
-        best_step = trial.best.step if trial.best else None
-        TrialFolder(store, trial.number).tidy(best_step, weights=trial.number in kept, checkpoints=False)
+        if just_ended is None or trial is just_ended or trial.number not in kept:
+            best_step = trial.best.step if trial.best else None
+            TrialFolder(store, trial.number).tidy(best_step, weights=trial.number in kept, checkpoints=False)
 
 
 class SweepFiles:

@@ -42,7 +42,8 @@ def importance(header: Header, stage: Stage) -> dict[str, float] | None:
         for trial, score in zip(stage.trials, stage.scores, strict=True)
     )
     with warnings.catch_warnings(action="ignore"):
-        return get_param_importances(study, evaluator=FanovaImportanceEvaluator(seed=0))
+        # Deeper trees give the same shares, at a cost that grows with the square of the trials.
+        return get_param_importances(study, evaluator=FanovaImportanceEvaluator(n_trees=32, max_depth=7, seed=0))
 
 
 def savings(trials: Sequence[Trial]) -> str | None:

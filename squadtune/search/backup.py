@@ -1,4 +1,7 @@
-"""A sweep's copy in shared storage, from which it can go on when the driver's machine is lost."""
+"""A sweep's copy in shared storage, from which it can go on when the driver's machine is lost.
+
+The study is copied whole only when a launch begins and ends. In between, each change is one small file.
+"""
 
 import platform
 import tempfile
@@ -7,11 +10,13 @@ from pathlib import Path
 
 from squadtune.errors import UserError
 from squadtune.files import appearing_whole
+from squadtune.search.records import Progress, Trial
 from squadtune.search.study import FILE, Study
 from squadtune.storage import Store
 
 # These hold only files that never change once written.
 _FOLDERS = "inputs", "answers", "trials"
+_PROGRESS = "progress"
 _LEASE_SECONDS = 60
 
 
@@ -29,42 +34,67 @@ def _driver_name(folder: Path) -> str:
     return f"{platform.node()}:{folder.resolve()}"
 
 
+def _changes(study: Study, remote: Store) -> Store:
+    """Where the changes go that come after this very copy of the study."""
+    return remote.under(f"changes/{study.progress.clock!r}")
+
+
+def _take_in_changes(study: Study, remote: Store) -> None:
+    changes = _changes(study, remote)
+    if payload := changes.read(_PROGRESS):  # First, so that it never claims more than the trials hold.
+        study.save_progress(**dict(Progress.model_validate_json(payload)))
+    for number in sorted(map(int, filter(str.isdecimal, changes.names()))):
+        if number <= len(study.trials) and (payload := changes.read(str(number))):
+            study.save(Trial.model_validate_json(payload))
+
+
+def _is_behind(local: Study, stored: Study, label: str) -> bool:
+    has_all, lacks_none = _includes(local, stored), _includes(stored, local)
+    if local.header.id != stored.header.id or not (has_all or lacks_none):
+        raise UserError(f"{local.folder} and {label} each hold work that the other lacks. Pass another --results.")
+    return not has_all or (lacks_none and local.progress.clock < stored.progress.clock)
+
+
 def restore_study(remote: Store, folder: Path, *, to_drive: bool) -> bool:
     """Takes the stored study if it is ahead of the one in `folder`. Returns whether there is a stored one."""
     if (payload := remote.read(FILE)) is None:
         return False
     with tempfile.TemporaryDirectory() as scratch:
-        (Path(scratch) / FILE).write_bytes(payload)
-        stored = Study(Path(scratch) / FILE)
+        (copy := Path(scratch) / FILE).write_bytes(payload)
+        _take_in_changes(stored := Study(copy), remote)
+        payload = copy.read_bytes()
     driver, age = stored.progress.driver, time.time() - stored.progress.clock
     if to_drive and driver not in ("", _driver_name(folder)) and age < _LEASE_SECONDS:
         raise UserError(f"{driver} is running the sweep in {remote.label}. If it has died, try again in a minute.")
-    if (folder / FILE).exists():
-        local = Study.open(folder.parent, folder.name)
-        if local.header.id != stored.header.id or not (_includes(local, stored) or _includes(stored, local)):
-            raise UserError(f"{folder} and {remote.label} each hold work that the other lacks. Pass another --results.")
-        behind = not _includes(local, stored) or (
-            _includes(stored, local) and local.progress.clock < stored.progress.clock
-        )
-        if not behind:
-            return True
-    with appearing_whole(folder / FILE) as draft:
-        draft.write_bytes(payload)
+    if not (folder / FILE).exists() or _is_behind(Study.open(folder.parent, folder.name), stored, remote.label):
+        with appearing_whole(folder / FILE) as draft:
+            draft.write_bytes(payload)
     return True
 
 
-def start_backing_up(study: Study, remote: Store) -> None:
+def copy_study(study: Study, remote: Store) -> None:
     """From now on each change is stored before any worker acts on it, so the copy never lags the trials' files."""
+    remote.write(FILE, (study.folder / FILE).read_bytes())
+    changes = _changes(study, remote)
+    study.on_change = lambda record: changes.write(
+        str(record.number) if isinstance(record, Trial) else _PROGRESS, record.model_dump_json().encode()
+    )
+
+
+def start_backing_up(study: Study, remote: Store) -> None:
     for name in _FOLDERS:
         Store.at(study.folder).copy_missing(name, remote)
-    study.on_change = lambda: remote.write(FILE, (study.folder / FILE).read_bytes())
     study.save_progress(storage=remote.label, driver=_driver_name(study.folder))
+    copy_study(study, remote)
 
 
-def bring_home(study: Study, remote: Store) -> None:
-    """Makes the sweep's own folder whole, so that nothing but a resume needs the storage."""
+def copy_files_home(study: Study, remote: Store) -> None:
     for name in _FOLDERS:
         remote.copy_missing(name, Store.at(study.folder))
+
+
+def leave_storage(study: Study) -> None:
+    """Once the sweep's own folder is whole, nothing but a resume needs the storage."""
     # Only this copy changes, and it must not look newer than a stored one that a driver is still writing.
     study.on_change = None
     study.save_progress(storage="", driver="", clock=study.progress.clock)

@@ -65,6 +65,6 @@ def inherited(old: Header, trials: Sequence[Trial], new: Header) -> dict[int, Tr
         if trial.state in usable and (params := _params_within(new, trial)) is not None:
             # Rungs are fractions of a trial, and short trials have fewer of them.
             curve = [p if old.rungs == new.rungs else p.model_copy(update={"rung": None}) for p in trial.curve]
-            update = {"number": len(kept), "params": params, "curve": curve, "origin": trial.origin or old.name}
-            kept[trial.number] = trial.model_copy(update=update)
+            origin = trial.origin or old.name
+            kept[trial.number] = trial.changed(number=len(kept), params=params, curve=curve, origin=origin)
     return kept

@@ -1,7 +1,8 @@
 """What a study keeps on disk about its sweep and about each trial."""
 
 from collections.abc import Iterable
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -80,11 +81,15 @@ class Trial(BaseModel):
     confirms: str | None = None  # Whose settings it runs again on a fresh seed. Such a trial is no part of the search.
     origin: str | None = None  # The sweep that ran it, if not this one.
 
+    def changed(self, **changes: Any) -> Self:
+        """Unlike `model_copy`, this leaves the cached `best` behind."""
+        return self.model_validate(dict(self) | changes)
+
     @property
     def unfinished(self) -> bool:
         return self.state in ("running", "interrupted")
 
-    @property
+    @cached_property
     def best(self) -> Evaluation | None:
         """The trial's score. One that failed or diverged has none, however well it began."""
         return None if self.state in ("failed", "diverged") else best_of(self.curve)

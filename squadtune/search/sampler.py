@@ -1,11 +1,13 @@
 """Which settings to try next, as a function of the trials on record. It keeps no state that a crash could lose."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from datetime import datetime
 
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+from optuna.storages import InMemoryStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from squadtune.search.records import Header, Trial
@@ -32,15 +34,35 @@ def distributions(space: Space) -> dict[str, BaseDistribution]:
     }
 
 
-def as_optuna(trial: Trial, space: Space) -> FrozenTrial:
+def as_optuna(trial: Trial, space: dict[str, BaseDistribution]) -> FrozenTrial:
+    """Numbered from 1, since the trial being proposed is 0 in its own study."""
     last = trial.curve[-1] if trial.state == "stopped" else None
-    return optuna.trial.create_trial(
+    return FrozenTrial(
+        number=trial.number + 1,
+        trial_id=trial.number + 1,
         state=_STATES.get(trial.state, TrialState.RUNNING),
         value=trial.best.dev["f1"] if trial.state == "complete" and trial.best else None,
-        params={name: trial.params[name] for name in space},
-        distributions=distributions(space),
+        datetime_start=datetime.fromtimestamp(trial.started),
+        datetime_complete=datetime.fromtimestamp(trial.ended) if trial.ended else None,
+        params=trial.params if space else {},
+        distributions=space,
         intermediate_values={last.rung or 0: last.rung_score or 0.0} if last else {},
+        user_attrs={},
+        system_attrs={},
     )
+
+
+class _OnRecord(InMemoryStorage):
+    """Shows the sampler these trials. `add_trials` would check and copy each one for every proposal."""
+
+    def __init__(self, rows: list[FrozenTrial]) -> None:
+        super().__init__()
+        self._rows = rows
+
+    def get_all_trials(
+        self, study_id: int, deepcopy: bool = True, states: Container[TrialState] | None = None
+    ) -> list[FrozenTrial]:
+        return [row for row in self._rows if states is None or row.state in states]
 
 
 def _next_in_grid(header: Header, trials: Sequence[Trial]) -> dict[str, Value]:
@@ -61,9 +83,9 @@ def propose(header: Header, trials: Sequence[Trial]) -> dict[str, Value]:
         return presets_own
     rng = np.random.default_rng([preset.seed, len(trials)])
     sampler = optuna.samplers.TPESampler(seed=int(rng.integers(2**32)), n_startup_trials=RANDOM_TRIALS)
-    study = optuna.create_study(direction="maximize", sampler=sampler)
-    study.add_trials(as_optuna(trial, space) for trial in trials)
-    params = study.ask(distributions(space)).params
+    searched = distributions(space)
+    storage = _OnRecord([as_optuna(trial, searched) for trial in trials])
+    params = optuna.create_study(storage=storage, direction="maximize", sampler=sampler).ask(searched).params
     params |= {name: values.rounded(params[name]) for name, values in space.items() if isinstance(values, Range)}
     # The same settings and seed would only give the same result again.
     while params in tried and len(tried) < size(space) < np.inf:

@@ -110,7 +110,7 @@ class Search:
         trials, full = self.study.searched, self._full_trial_seconds()
         if full == math.inf:
             return full
-        typical = statistics.mean(trial.seconds for trial in trials if trial.state in ("complete", "stopped"))
+        typical = statistics.fmean(trial.seconds for trial in trials if trial.state in ("complete", "stopped"))
         running = [trial for trial in self.study.trials if trial.state == "running"]
         under_way = sum(max((full if t.confirms else typical) - t.seconds, typical / 2) for t in running)
         confirmed = sum(run.state != "interrupted" for arm in arms_of(self.study) for run in arm.runs if run.confirms)
@@ -118,7 +118,7 @@ class Search:
         return (under_way + to_come) / slots
 
     def _update(self, number: int, **changes: Any) -> Trial:
-        trial = self.study.trials[number].model_copy(update=changes)
+        trial = self.study.trials[number].changed(**changes)
         self.study.save(trial)
         return trial
 

@@ -2,22 +2,24 @@
 
 import sqlite3
 import time
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Self
 
 from filelock import FileLock, Timeout
 from optuna.exceptions import StorageInternalError
-from optuna.storages import RDBStorage
+from optuna.storages import RDBStorage, get_storage
 from optuna.study import StudyDirection
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import DatabaseError
 
 from squadtune.errors import UserError, first_line, unknown
 from squadtune.files import appearing_whole
 from squadtune.search.records import FORMAT, Header, Progress, Trial
-from squadtune.search.sampler import as_optuna
+from squadtune.search.sampler import as_optuna, distributions
 
 FILE, _LOCK = "study.db", "driver.lock"
 # Confirming runs have an Optuna study of their own, so that its tools do not take them for part of the search.
@@ -57,14 +59,10 @@ class Study:
         if stored["format"] > FORMAT:
             raise UserError(f"{self.folder} is from a newer squadtune (format {stored['format']}). Upgrade to open it.")
         self.header = Header.model_validate(stored)
-        self.trials: list[Trial] = []
-        self._row_ids: list[int] = []
-        self.on_change: Callable[[], None] | None = None
+        self._reader = get_storage(self._storage)  # It reads a finished row only once.
+        self._parsed: dict[int, tuple[FrozenTrial, Trial]] = {}
+        self.on_change: Callable[[Trial | Progress], None] | None = None
         self.refresh()
-
-    @property
-    def searched(self) -> list[Trial]:
-        return [trial for trial in self.trials if not trial.confirms]
 
     @classmethod
     def open(cls, results: Path, name: str) -> Self:
@@ -92,17 +90,23 @@ class Study:
 
     def refresh(self) -> None:
         """Reads what a driver in another process has written."""
-        rows = [row for study in (self._confirm_id, self._id) for row in self._storage.get_all_trials(study, False)]
-        rows.sort(key=lambda row: row.user_attrs["record"]["number"])
-        self._row_ids = [row._trial_id for row in rows]
-        self.trials = [Trial.model_validate(row.user_attrs["record"]) for row in rows]
+        for study in (self._confirm_id, self._id):
+            for row in self._reader.get_all_trials(study, deepcopy=False):
+                number = row.user_attrs["record"]["number"]
+                if number not in self._parsed or self._parsed[number][0] is not row:
+                    self._parsed[number] = row, Trial.model_validate(row.user_attrs["record"])
+        # A trial that began between the two reads leaves a gap, which the next refresh fills.
+        parsed = [self._parsed[number] for number in takewhile(self._parsed.__contains__, count())]
+        self._row_ids, self.trials = [row._trial_id for row, _ in parsed], [trial for _, trial in parsed]
+        self.searched = [trial for trial in self.trials if not trial.confirms]
         self.progress = Progress.model_validate(self._storage.get_study_user_attrs(self._id).get("progress", {}))
 
     def save(self, trial: Trial) -> None:
-        row, record = as_optuna(trial, {} if trial.confirms else self.header.space), trial.model_dump(mode="json")
+        searched = {} if trial.confirms else distributions(self.header.space)
+        row, record = as_optuna(trial, searched), trial.model_dump(mode="json")
         # Optuna never reopens a finished row, and a trial that failed before any result may get another go.
         if trial.state == "failed" and not trial.curve:
-            row.state = TrialState.RUNNING
+            row.state, row.datetime_complete = TrialState.RUNNING, None
         if trial.number == len(self.trials):
             row.user_attrs = {"record": record}
             self._row_ids.append(self._storage.create_new_trial(self._confirm_id if trial.confirms else self._id, row))
@@ -115,14 +119,17 @@ class Study:
                 for rung, score in row.intermediate_values.items():
                     self._storage.set_trial_intermediate_value(row_id, rung, score)
                 self._storage.set_trial_state_values(row_id, row.state, row.values)
+        if not trial.confirms:
+            place = bisect_left(self.searched, trial.number, key=lambda each: each.number)
+            self.searched[place : place + 1] = [trial]
         if self.on_change:
-            self.on_change()
+            self.on_change(trial)
 
     def save_progress(self, **changes: object) -> None:
         self.progress = self.progress.model_copy(update={"clock": time.time()} | changes)
         self._storage.set_study_user_attr(self._id, "progress", self.progress.model_dump())
         if self.on_change:
-            self.on_change()
+            self.on_change(self.progress)
 
     def has_driver(self) -> bool:
         try:
@@ -137,4 +144,4 @@ class Study:
         """The trials as they are now: nothing is running once the driver has gone."""
         if self.has_driver():
             return self.trials
-        return [t.model_copy(update={"state": "interrupted"}) if t.state == "running" else t for t in self.trials]
+        return [t.changed(state="interrupted") if t.state == "running" else t for t in self.trials]

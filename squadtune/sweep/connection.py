@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from squadtune.collector import collect_rarely
 from squadtune.errors import UserError, first_line
 from squadtune.sweep import signals
 from squadtune.sweep.janitor import Janitor
@@ -16,7 +17,6 @@ from squadtune.sweep.resources import Resources
 
 # Ray reads several of these once, on import.
 _ENVIRONMENT = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",  # Tune imports MLflow.
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Otherwise `uv run` uploads the working folder and reinstalls in it.
     "RAY_AIR_NEW_OUTPUT": "0",
@@ -54,6 +54,7 @@ def join(address: str) -> float:
 def _start_here(resources: Resources, scratch: Path) -> None:
     # On any system, the second of these keeps Ray to 127.0.0.1.
     os.environ.update(_ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32), RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+    os.environ.update(RAY_enable_worker_prestart="0", RAY_prestart_worker_first_driver="0")  # Tune would use none.
     import ray
 
     # Without this file in HOME, Ray asks the cloud providers' metadata addresses where it is running.
@@ -66,10 +67,13 @@ def _start_here(resources: Resources, scratch: Path) -> None:
             num_gpus=None if resources.device == "cuda" else 0,
             include_dashboard=False,
             logging_level=logging.CRITICAL,
+            runtime_env={"worker_process_setup_hook": f"{collect_rarely.__module__}.{collect_rarely.__name__}"},
             _temp_dir=str(scratch),
         )
     finally:
         os.environ["HOME"] = home
+    # One machine has nothing to scale, and the autoscaler takes a second to stop.
+    ray._private.worker._global_node.kill_monitor(check_alive=False)
 
 
 def _send_neighbours_by_value() -> None:

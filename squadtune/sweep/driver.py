@@ -85,7 +85,7 @@ class Driver:
     def _close(self, ticket: str, trial: Trial) -> None:
         del self._active[ticket]
         self._tickets.discard(ticket)
-        tidy(self._search.study, self._store)
+        tidy(self._search.study, self._store, trial)
         self._store.copy_missing(f"answers/{trial.number}", self._home)
         self._display.ended(trial)
 

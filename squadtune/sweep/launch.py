@@ -10,7 +10,7 @@ from squadtune.errors import SweepError, redact
 from squadtune.export.sweep_files import SweepFiles, tidy
 from squadtune.report.leaderboard import leaderboard_view
 from squadtune.search.arms import in_winning_order
-from squadtune.search.backup import bring_home
+from squadtune.search.backup import copy_files_home, copy_study, leave_storage
 from squadtune.search.records import TestScore, Trial
 from squadtune.search.search import Search
 from squadtune.search.study import sole_driver
@@ -27,12 +27,13 @@ _SECONDS_FOR_MLFLOW, _SECONDS_FOR_MLFLOW_WHEN_STOPPED = 300, 2
 
 
 def _print_plan(plan: Plan) -> None:
-    print(f"Data: {plan.header.data}", f"Device: {plan.resources.device}", *plan.lines(), sep="\n")
     left, allowed = math.inf, plan.budget.seconds
     if study := existing_study(plan):
+        plan = plan.continuing(study.progress)
         study.progress.confirm = plan.confirm
         search = Search(study, plan.budget)
         left, allowed = search.seconds_to_go(plan.budget.slots), max(search.seconds_left, 0)
+    print(f"Data: {plan.header.data}", f"Device: {plan.resources.device}", *plan.lines(), sep="\n")
     if min(left, allowed) == math.inf:
         print("Time: not known until a trial has finished")
     else:
@@ -99,8 +100,7 @@ def _complete(sweep: Sweep, plan: Plan, files: SweepFiles, stall: float) -> Tria
     if search.startable():
         _run_trials(sweep, plan, search, files, stall)
     if plan.remote:
-        for name in ("answers", "trials"):
-            store.copy_missing(name, files.store)
+        copy_files_home(study, plan.remote)
         tidy(study, files.store)
     winner = _winner(files)
     _score_on_test(sweep, plan, files, winner)
@@ -111,8 +111,6 @@ def _complete(sweep: Sweep, plan: Plan, files: SweepFiles, stall: float) -> Tria
 
 def _drive(sweep: Sweep, plan: Plan, files: SweepFiles, stall: float) -> None:
     """Completes the sweep, and puts on record how that went."""
-    from squadtune.report.page import write_report
-
     try:
         winner = _complete(sweep, plan, files, stall)
     except BaseException as error:
@@ -121,10 +119,14 @@ def _drive(sweep: Sweep, plan: Plan, files: SweepFiles, stall: float) -> None:
         raise
     files.study.save_progress(driver="", outcome="finished")
     if plan.remote:
-        bring_home(files.study, plan.remote)
+        copy_study(files.study, plan.remote)
+        leave_storage(files.study)
     results.print(leaderboard_view(files))
     print("\nBest settings:", describe(winner.params))
     print(f"Model: {files.model} (trial {winner.number})", flush=True)
+
+    from squadtune.report.page import write_report
+
     print(f"Report: {write_report(files)}")
 
 
@@ -137,6 +139,7 @@ def launch(sweep: Sweep, arguments: argparse.Namespace) -> None:
     try:
         with sole_driver(plan.folder):
             files = open_study(plan, arguments.source_sweep)
+            plan = plan.continuing(files.study.progress)
             say_lines(plan.lines())
             follower = Follower(plan.folder, uri)
             _drive(sweep, plan, files, arguments.stall)

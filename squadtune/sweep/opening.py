@@ -1,11 +1,10 @@
 """Opening a sweep's study for a launch: the one that is there, the stored one, or a new one."""
 
-import pyarrow as pa
-
+from squadtune.data.cache import write_table
 from squadtune.data.lexicon_files import write_lexicon
 from squadtune.errors import UserError
 from squadtune.export.sweep_files import SweepFiles
-from squadtune.files import appearing_whole, remove_drafts
+from squadtune.files import remove_drafts
 from squadtune.search.backup import restore_study, start_backing_up
 from squadtune.search.history import inherited, refuse_changes
 from squadtune.search.study import FILE, Study
@@ -49,9 +48,7 @@ def _save_inputs(plan: Plan, files: SweepFiles) -> None:
         if not files.lexicon(kind).exists():
             write_lexicon(files.lexicon(kind), corpus.lexicon)
     if not files.dev_file.exists():
-        dev = next(iter(plan.corpora.values())).dev.examples.table
-        with appearing_whole(files.dev_file) as draft, pa.ipc.new_file(str(draft), dev.schema) as writer:
-            writer.write_table(dev)
+        write_table(files.dev_file, [next(iter(plan.corpora.values())).dev.examples.table])
     files.store.write(marker(files.study), b"\n")
 
 

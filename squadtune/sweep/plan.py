@@ -8,9 +8,10 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Self
 
 from squadtune import flags
 from squadtune.data.checks import overlap_notes
@@ -20,7 +21,7 @@ from squadtune.data.reading import read_examples
 from squadtune.data.windows import cut_windows
 from squadtune.presets import preset_named
 from squadtune.search.arms import CONFIRMING_SEEDS
-from squadtune.search.records import Header
+from squadtune.search.records import Header, Progress
 from squadtune.search.rungs import default_rungs
 from squadtune.search.search import Budget
 from squadtune.search.space import Space, size
@@ -46,8 +47,13 @@ class Plan:
     test: Examples | None
     budget: Budget
     confirm: int
+    confirm_is_default: bool
     resources: Resources
     remote: Store | None  # The sweep's folder in shared storage.
+
+    def continuing(self, progress: Progress) -> Self:
+        """Leaving out --confirm must not undo the confirming of an earlier launch."""
+        return replace(self, confirm=max(self.confirm, progress.confirm)) if self.confirm_is_default else self
 
     def lines(self) -> Iterator[str]:
         header, corpus = self.header, next(iter(self.corpora.values()))
@@ -123,5 +129,6 @@ def make_plan(sweep: Sweep, arguments: argparse.Namespace) -> Plan:
     )
     folder, budget = arguments.results / header.name, Budget(trials, arguments.time or math.inf, resources.slots)
     remote = storage.under(header.name) if storage else None
-    shared_already = remote is not None and remote.label == Store.at(folder).label
-    return Plan(folder, header, corpora, test, budget, confirm, resources, None if shared_already else remote)
+    if remote and remote.label == Store.at(folder).label:  # The results folder is itself the shared one.
+        remote = None
+    return Plan(folder, header, corpora, test, budget, confirm, arguments.confirm is None, resources, remote)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ray import tune
+from ray.air._internal import usage
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
@@ -79,6 +80,7 @@ class _Done(Exception):
 
 def run_on_tune(driver: Driver, job: Job, scratch: Path) -> None:
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(job.resources.slots)
+    usage.tag_callbacks = lambda callbacks: False  # It imports MLflow, only to count callbacks for usage reports.
     hooks = _Hooks(driver)
     with suppress(_Done):
         tune.run(

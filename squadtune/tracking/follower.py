@@ -14,6 +14,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from squadtune.collector import collect_rarely
 from squadtune.errors import first_line
 from squadtune.terminal import say
 from squadtune.tracking.store import ENVIRONMENT
@@ -21,7 +22,6 @@ from squadtune.tracking.store import ENVIRONMENT
 _POLL_SECONDS, _RETRY_SECONDS = 1.0, 3.0
 _LAST_SYNC_SECONDS = 300  # Enough to upload a large model.
 _LAST_ATTEMPTS = 2
-_HEAD_START_SECONDS = 10  # Importing MLflow would take a core from Ray and the workers as they start.
 
 
 class Follower:
@@ -68,7 +68,6 @@ def _limit_life_after_driver() -> None:
 
 
 def _follow(folder: Path, uri: str | None) -> int:
-    _driver_is_done(_HEAD_START_SECONDS)
     from squadtune.search.study import FILE, Study
     from squadtune.tracking.mirror import Mirror
 
@@ -85,8 +84,7 @@ def _follow(folder: Path, uri: str | None) -> int:
                     down = False
                     if last:
                         return 0
-                    # A large study is read less often, which keeps this to a fraction of a core.
-                    _driver_is_done(max(_POLL_SECONDS, 3 * (time.monotonic() - began)))
+                    _driver_is_done(max(began + _POLL_SECONDS - time.monotonic(), 0))
         except Exception as error:
             if not down:
                 _tell(f"Cannot write to MLflow ({first_line(error)[:200]}). Nothing is lost; it will catch up.")
@@ -97,6 +95,7 @@ def _follow(folder: Path, uri: str | None) -> int:
 
 if __name__ == "__main__":
     os.nice(5)
+    collect_rarely()
     threading.Thread(target=_limit_life_after_driver, daemon=True).start()
     sweep = Path(sys.argv[1])
     given = os.environ["MLFLOW_TRACKING_URI"] if sys.argv[2] == "given" else None

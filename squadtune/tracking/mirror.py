@@ -9,7 +9,7 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
-from squadtune.search.records import Header
+from squadtune.search.records import Header, Trial
 from squadtune.search.study import Study
 from squadtune.tracking.artifacts import attach
 from squadtune.tracking.runs import RunView, leaderboard_view, sweep_run, trial_run
@@ -26,6 +26,7 @@ class _Logged:
     run_id: str
     revision: str = ""
     points: int = 0
+    trial: Trial | None = None
 
 
 def _milliseconds(clock: float) -> int:
@@ -95,7 +96,10 @@ class Mirror:
         parent = sweep_run(study.header, study.progress, trials, has_driver)
         self._run_for(_PARENT, parent)
         for trial in trials:
-            self._write(str(trial.number), trial_run(study.header, trial))
+            key = str(trial.number)
+            if key not in self._logged or self._logged[key].trial is not trial:
+                self._write(key, trial_run(study.header, trial))
+                self._logged[key].trial = trial
         self._logged[_PARENT].points = 0  # Its points are replaced, not added to.
         self._write(_PARENT, parent)
         if not has_driver:
@@ -119,14 +123,16 @@ class Mirror:
         else:
             client.set_terminated(logged.run_id, view.status, _milliseconds(view.ended))
         metrics = [Metric(p.key, p.value, _milliseconds(p.clock), p.step) for p in view.points[logged.points :]]
-        for first in range(0, len(metrics), _METRICS_A_BATCH):
-            client.log_batch(logged.run_id, metrics[first : first + _METRICS_A_BATCH])
+        while len(metrics) > _METRICS_A_BATCH:
+            client.log_batch(logged.run_id, metrics[:_METRICS_A_BATCH])
+            del metrics[:_METRICS_A_BATCH]
         params = [] if logged.revision else [Param(name, str(value)) for name, value in view.params.items()]
-        # The revision goes last, so it stands only on a run that has everything before it.
+        # MLflow writes a batch's tags last, so the revision stands only on a run that has everything before it.
         tags = view.tags | {"state": view.state, _REVISION_TAG: revision}
         client.log_batch(
             logged.run_id,
-            params=params,
-            tags=[RunTag(name, value) for name, value in tags.items() if value or logged.revision],
+            metrics,
+            params,
+            [RunTag(name, value) for name, value in tags.items() if value or logged.revision],
         )
         logged.revision, logged.points = revision, len(view.points)

@@ -1,6 +1,5 @@
 """The results folder's own MLflow database, for a process whose working directory is that folder."""
 
-import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -41,8 +40,6 @@ def _follow_a_move() -> None:
 
 
 def prepare_local_store() -> None:
-    # A pooled connection would go on writing to a database that has been deleted.
-    os.environ["MLFLOW_SQLALCHEMYSTORE_POOLCLASS"] = "NullPool"
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     # MLflow's migrations survive neither a second process nor a kill.
@@ -51,3 +48,5 @@ def prepare_local_store() -> None:
             with appearing_whole(Path(DATABASE)) as draft:
                 SqlAlchemyStore(f"sqlite:///{draft.parent.name}/{draft.name}", artifact_root()).engine.dispose()
         _follow_a_move()
+        # Pooled connections may still lead to a database that has been deleted.
+        SqlAlchemyStore(LOCAL_URI, artifact_root()).engine.dispose()

@@ -68,8 +68,11 @@ class Trainer:
         return (self._builder or build_model)(settings, self.lexicon)
 
     def _forget_graphs(self) -> None:
-        wrap: Callable[..., Callable[..., None]] = Graphed if self._graphed else lambda function: function
-        self._accumulate, self._update = wrap(self._add_gradients), wrap(self.optimiser.update)
+        plain = self._add_gradients, self.optimiser.update
+        self._graphs = {function: Graphed(function) for function in plain if self._graphed}
+
+    def _call(self, function: Callable[..., None], *arguments: object) -> None:
+        self._graphs.get(function, function)(*arguments)
 
     def can_restart(self, settings: Settings, lexicon: Lexicon) -> bool:
         return self._replayable and lexicon is self.lexicon and _structure(settings) == _structure(self.settings)
@@ -99,7 +102,8 @@ class Trainer:
         while True:
             try:
                 for part in np.array_split(rows, -(-len(rows) // self.micro_batch)):
-                    self._accumulate(*batches.gather(part), torch.full((), len(part) / len(rows), device=self.device))
+                    share = torch.full((), len(part) / len(rows), device=self.device)
+                    self._call(self._add_gradients, *batches.gather(part), share)
                 break
             except torch.OutOfMemoryError:
                 if self.micro_batch == 1:
@@ -108,7 +112,7 @@ class Trainer:
             self.loss_sum.copy_(loss_before)
             torch._foreach_zero_(self.optimiser.gradients)
             self.make_room(batches)
-        self._update()
+        self._call(self.optimiser.update)
 
     def make_room(self, batches: Batches) -> None:
         self.micro_batch = -(-self.micro_batch // 2)

@@ -59,6 +59,6 @@ class Workbench:
         return self._trainer
 
     def drop_trainer(self) -> None:
-        if self._trainer:
-            self._trainer = None
+        self._trainer = None
+        if self.device.type == "cuda":
             gc.collect()  # A trainer's graphs refer back to it, and hold most of the card's memory.
