@@ -22,7 +22,7 @@ def cpu_has_bfloat16() -> bool:
 
 
 def run_cell(cell: nn.Module, x: Tensor, initial: Tensor | None = None) -> Tensor:
-    if x.is_cpu and isinstance(cell, nn.LSTM) and cpu_has_bfloat16():
+    if x.is_cpu and cpu_has_bfloat16():
         return cell(x.float(), initial)[0]
     # Autocast would run cuDNN in float16, whose small gradients vanish without loss scaling.
     with torch.autocast(x.device.type, enabled=False):

@@ -27,7 +27,7 @@ class Stage:
 
 
 def stages(trials: Sequence[Trial]) -> list[Stage]:
-    early = [(t, p.rung_score) for t in trials for p in t.curve if t.best and p.rung == 0 and p.rung_score is not None]
+    early = [(t, t.rung_scores[0]) for t in trials if 0 in t.rung_scores]
     final = [(t, t.best.dev["f1"]) for t in trials if t.state == "complete" and t.best]
     titled = {"Score at the first rung": early, "Final F1, if fully trained": final}
     return [Stage(title, [t for t, _ in pairs], [s for _, s in pairs]) for title, pairs in titled.items() if pairs]

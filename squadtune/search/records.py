@@ -82,7 +82,7 @@ class Trial(BaseModel):
     origin: str | None = None  # The sweep that ran it, if not this one.
 
     def changed(self, **changes: Any) -> Self:
-        """Unlike `model_copy`, this leaves the cached `best` behind."""
+        """Unlike `model_copy`, this leaves the cached properties behind."""
         return self.model_validate(dict(self) | changes)
 
     @property
@@ -93,6 +93,11 @@ class Trial(BaseModel):
     def best(self) -> Evaluation | None:
         """The trial's score. One that failed or diverged has none, however well it began."""
         return None if self.state in ("failed", "diverged") else best_of(self.curve)
+
+    @cached_property
+    def rung_scores(self) -> dict[int | None, float]:
+        """A trial that later broke has none: it would set a bar that no usable trial need meet."""
+        return {point.rung: point.rung_score for point in self.curve if self.best and point.rung_score is not None}
 
     @property
     def epochs(self) -> float:

@@ -21,9 +21,7 @@ def default_rungs(steps: int) -> list[float]:
 def reason_to_stop(point: Evaluation, others: Iterable[Trial]) -> str | None:
     if point.rung_score is None:
         return None
-    # A trial that later broke set a bar that no usable trial need meet.
-    rivals = (earlier for trial in others if trial.best for earlier in trial.curve if earlier.rung == point.rung)
-    scores = [point.rung_score, *(rival.rung_score for rival in rivals if rival.rung_score is not None)]
+    scores = [point.rung_score, *(trial.rung_scores[point.rung] for trial in others if point.rung in trial.rung_scores)]
     bar = float(np.quantile(scores, 1 - _SHARE_KEPT))
     if point.rung_score >= bar:
         return None

@@ -1,5 +1,6 @@
 """Which settings to try next, as a function of the trials on record. It keeps no state that a crash could lose."""
 
+import heapq
 import itertools
 from collections.abc import Container, Sequence
 from datetime import datetime
@@ -16,6 +17,8 @@ from squadtune.settings import Value
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
+# TPE takes at most the best 25 as good, and weights the rest by how recent they are.
+_BEST_SHOWN, _LATEST_SHOWN = 25, 225
 _STATES = {
     "complete": TrialState.COMPLETE,
     "stopped": TrialState.PRUNED,
@@ -65,6 +68,16 @@ class _OnRecord(InMemoryStorage):
         return [row for row in self._rows if states is None or row.state in states]
 
 
+def _merit(trial: Trial) -> tuple[bool, float]:
+    return trial.state == "complete", trial.best.dev["f1"] if trial.best else 0.0
+
+
+def _shown_to_sampler(trials: Sequence[Trial]) -> list[Trial]:
+    """The best and the latest, so that a proposal costs no more late in a long sweep."""
+    best = heapq.nlargest(_BEST_SHOWN, trials[:-_LATEST_SHOWN], key=_merit)
+    return [*sorted(best, key=lambda trial: trial.number), *trials[-_LATEST_SHOWN:]]
+
+
 def _next_in_grid(header: Header, trials: Sequence[Trial]) -> dict[str, Value]:
     """Every variant gets its first seed before any gets its second."""
     done = {(trial.params["variant"], trial.settings.seed) for trial in trials}
@@ -84,7 +97,7 @@ def propose(header: Header, trials: Sequence[Trial]) -> dict[str, Value]:
     rng = np.random.default_rng([preset.seed, len(trials)])
     sampler = optuna.samplers.TPESampler(seed=int(rng.integers(2**32)), n_startup_trials=RANDOM_TRIALS)
     searched = distributions(space)
-    storage = _OnRecord([as_optuna(trial, searched) for trial in trials])
+    storage = _OnRecord([as_optuna(trial, searched) for trial in _shown_to_sampler(trials)])
     params = optuna.create_study(storage=storage, direction="maximize", sampler=sampler).ask(searched).params
     params |= {name: values.rounded(params[name]) for name, values in space.items() if isinstance(values, Range)}
     # The same settings and seed would only give the same result again.

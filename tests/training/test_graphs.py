@@ -63,8 +63,9 @@ def test_models_train_in_bfloat16(preset, tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(not devices.cpu_has_bfloat16(), reason="needs a CPU with bfloat16")
-def test_a_cpu_with_bfloat16_trains_large_models_as_any_other_does(tmp_path, monkeypatch):
-    settings = tiny(hidden=64, dropout=0)
+@pytest.mark.parametrize("changes", [{}, {"cell": "gru"}, {"conditioning": "pointer", "pointer_cell": "rnn"}])
+def test_a_cpu_with_bfloat16_trains_large_models_as_any_other_does(changes, tmp_path, monkeypatch):
+    settings = tiny(hidden=64, dropout=0, **changes)
     half = trained(workbench(), settings, tmp_path / "half")
     monkeypatch.setattr(devices, "cpu_has_bfloat16", lambda: False)
     plain = trained(workbench(), settings, tmp_path / "plain")
