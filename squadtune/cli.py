@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from squadtune import flags
 from squadtune.errors import UserError
-from squadtune.terminal import results, run_command, say_lines, table
+from squadtune.terminal import results, run_command, say, say_lines, table
 
 if TYPE_CHECKING:
     from squadtune.export.answering import Model
@@ -34,6 +35,14 @@ def _presets(arguments: argparse.Namespace) -> None:
         return
     rows = [(name, p.data, p.paper and "{} / {}".format(*p.paper), p.about) for name, p in PRESETS.items()]
     results.print(table(["preset", "data", "paper EM / F1", "model"], rows))
+
+
+def _new(arguments: argparse.Namespace) -> None:
+    from squadtune.sweep.starter import write_starter
+
+    path = write_starter(arguments.name, arguments.preset)
+    _show(arguments, {"sweep": str(path)})
+    say(f"Edit it, then run: python {shlex.quote(str(path))} [--train FILE]")
 
 
 def _data(arguments: argparse.Namespace) -> None:
@@ -170,6 +179,10 @@ def _parser() -> argparse.ArgumentParser:
 
     model_help = "a model folder, or a Hugging Face question-answering model"
     command(_presets, "List the models.")
+
+    new = command(_new, "Write a sweep file to start from.")
+    new.add_argument("name", type=Path, nargs="?", default="my_sweep", help="default: my_sweep, for my_sweep.py")
+    new.add_argument("--preset", default="bidaf-conditioned", help="see `squadtune presets`")
 
     data = command(_data, "Check and describe a data file.")
     data.add_argument("file", type=Path)

@@ -67,7 +67,4 @@ def resolve(changes: Mapping[str, Any], *, demo: bool = False, own: Mapping[str,
 def refuse_idle(names: Collection[str], models: Iterable[Settings]) -> None:
     """Changing a part that no model has would show differences that are only noise, or none."""
     if idle := set(names).difference(*(settings.in_effect() for settings in models)):
-        raise UserError(
-            f"{min(idle)} has no effect on this model. Leave it out, or switch on the part that uses it: "
-            "see docs/settings.md."
-        )
+        raise UserError(f"{min(idle)} has no effect on this model. Leave it out, or switch on the part that uses it.")

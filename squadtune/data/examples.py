@@ -94,7 +94,7 @@ class Examples:
             answers = [answer.text for answer in question.answers]
             rows.append((name, question.document, context, question.text, answers, *_locate(question)))
         if not rows:
-            raise UserError(f"{origin} holds no questions. docs/data.md shows the formats.")
+            raise UserError(f"{origin} holds no questions. Each needs a context, a question and an answer.")
         columns: list[Sequence[object]] = list(zip(*rows, strict=True))
         fingerprint = digest(list(contexts), columns[2:])
         columns[2] = pa.DictionaryArray.from_arrays(pa.array(columns[2], pa.int32()), list(contexts))

@@ -14,7 +14,7 @@ from squadtune.data.compressed import open_bytes, read_text
 from squadtune.data.examples import Answer, Question
 from squadtune.errors import UserError, first_line
 
-_FORMATS = "docs/data.md shows the formats."
+_FORMATS = 'Give SQuAD JSON, or rows such as {"context": "...", "question": "...", "answers": ["..."]}.'
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 

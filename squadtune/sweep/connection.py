@@ -40,7 +40,7 @@ def join(address: str) -> float:
     if not ray.is_initialized():
         if "://" in address:
             raise UserError(
-                "--address takes auto or HOST:PORT on a node of the cluster. From outside, see docs/cluster.md."
+                "--address takes auto or HOST:PORT on a node of the cluster. From outside, use `ray job submit`."
             )
         try:
             with signals.despite_ray():

@@ -20,6 +20,11 @@ def _cluster(address: str) -> str | None:
     return None if address in ("", "local") else address
 
 
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w.+=@ -]{0,99}", name) or name == "models" or name.startswith("mlflow"):
+        raise UserError(f"{name!r} cannot name a sweep's folder. Use letters, digits, - and _.")
+
+
 @dataclass(frozen=True)
 class Sweep:
     """A search over `space`, or a grid of `variants` by `seeds`. docs/sweeps.md has examples of both."""
@@ -88,9 +93,8 @@ class Sweep:
         return {name: resolve({**base, **own, **fixed}, demo=demo, own=self.own) for name, own in variants.items()}
 
     def _check(self, arguments: argparse.Namespace) -> None:
-        name, fixed = arguments.name or self.name, dict(arguments.set)
-        if not re.fullmatch(r"\w[\w.+=@ -]{0,99}", name) or name == "models" or name.startswith("mlflow"):
-            raise UserError(f"{name!r} cannot name a sweep's folder. Use letters, digits, - and _.")
+        check_name(arguments.name or self.name)
+        fixed = dict(arguments.set)
         if bool(self.space) == bool(self.variants):
             raise UserError("A sweep needs either a space to search or variants to compare, and not both.")
         if not all(type(number) is int and number > 0 for number in (self.trials, self.seeds)):

@@ -1,59 +1,25 @@
 import json
-import math
+import operator
+import random
 import runpy
 import statistics
 import time
 
 import optuna
 import pytest
+from search.studies import SPACE, header, point, quality, run_all, run_one
 from support import ROOT, shared
 
-from squadtune import Sweep, choice, loguniform, uniform
-from squadtune.curves import Evaluation
+from squadtune import choice, loguniform, uniform
 from squadtune.errors import SweepError, UserError
 from squadtune.search.arms import arms_of, in_winning_order
 from squadtune.search.history import inherited, refuse_changes
-from squadtune.search.records import Header, Trial, ranked
+from squadtune.search.records import Trial, ranked
 from squadtune.search.rungs import default_rungs, reason_to_stop
 from squadtune.search.sampler import propose
 from squadtune.search.search import Budget, Search
 from squadtune.search.study import Study
 from squadtune.settings import Settings
-
-SPACE = {"lr": loguniform(1e-4, 1e-2), "dropout": uniform(0.05, 0.5), "l2": loguniform(1e-8, 1e-3)}
-
-
-def header(fixed=(), data="a", **sweep):
-    sweep = Sweep("test", **sweep if "variants" in sweep else {"space": SPACE} | sweep)
-    return Header(
-        id="0" * 32, name="test", created=0, space=sweep.searched(dict(fixed)), grid=bool(sweep.variants),
-        models=sweep.models(dict(fixed)), builder=None, demo=False, rungs=[0.5], data=data, data_fingerprint=data,
-        vectors="learned", input_fingerprints={}, versions={},
-    )  # fmt: skip
-
-
-def point(step, f1, rung=None):
-    return Evaluation(
-        step=step, epoch=step, clock=step, dev={"f1": f1, "exact": f1, "loss": 1}, threshold=None, train_loss=1,
-        examples_per_second=1, rung=rung, rung_score=None if rung is None else f1,
-    )  # fmt: skip
-
-
-def quality(params):
-    return 80 - 10 * (math.log10(params.get("lr", 1e-3)) + 2.5) ** 2
-
-
-def run_one(search):
-    trial = search.start_next()
-    if search.record(trial.number, point(1, quality(trial.params) - 5, rung=0), last=False).state == "running":
-        search.record(trial.number, point(2, quality(trial.params)), last=True)
-
-
-def run_all(study, trials):
-    search = Search(study, Budget(trials))
-    while search.startable():
-        run_one(search)
-    return study.trials
 
 
 def test_the_search_starts_from_the_preset_and_learns(tmp_path):
@@ -98,6 +64,35 @@ def test_the_sampler_avoids_where_trials_diverge():
 
     # Half of the range diverges. Told that those trials failed, the sampler would keep going back.
     assert late_share("diverged") < 0.25 and late_share("failed") > 0.5
+
+
+def test_a_long_search_still_follows_its_best_trials_however_old_they_are():
+    sweep, rng = header(space={"dropout": uniform(0, 0.9)}), random.Random(0)
+
+    def trial(number, dropout):
+        curve = [point(1, 90 if dropout > 0.8 else 50)]
+        return Trial(
+            number=number, params={"dropout": dropout}, settings=Settings(), state="complete", curve=curve, started=0
+        )
+
+    trials = [
+        trial(0, 0.25),
+        *(trial(n, rng.uniform(0.8, 0.9) if n < 40 else rng.uniform(0, 0.8)) for n in range(1, 900)),
+    ]
+    assert all(propose(sweep, trials[:count])["dropout"] > 0.78 for count in range(890, 900))
+
+
+def test_a_reader_follows_a_study_and_parses_each_finished_trial_once(tmp_path):
+    search = confirming(tmp_path, Budget(3))
+    reader = Study(tmp_path / "study.db")
+    while trial := search.start_next():
+        known = list(reader.trials)
+        for step in (1, 2):
+            search.record(trial.number, point(step, trial.number), last=step == 2)
+            reader.refresh()
+            assert (reader.trials, reader.searched) == (search.study.trials, search.study.searched)
+        assert all(map(operator.is_, known, reader.trials))
+    assert len(reader.searched) == 3 and len(reader.trials) == 12
 
 
 def test_a_finite_space_is_tried_once_through(tmp_path):

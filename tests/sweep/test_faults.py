@@ -96,3 +96,21 @@ def test_two_sweeps_start_at_once_in_one_results_folder(tmp_path):
         for name, launch in (("a", first), ("b", second)):
             launch.finish()
             check_mirror(tmp_path, name)
+
+
+def test_sigterm_while_ray_starts_stops_the_sweep_like_any_other(tmp_path):
+    with Launch(tmp_path, *TINY) as launch:
+        wait_for(lambda: any(process.name() == "gcs_server" for process in launch.processes()))
+        launch.process.terminate()
+        errors = launch.finish(130)[1]
+    assert "same command" in errors and "Traceback" not in errors
+
+
+def test_an_mlflow_database_that_is_deleted_during_a_sweep_is_rebuilt(tmp_path):
+    with Launch(tmp_path, *TINY, "--set", "epochs=2", "--trials", "9999", "--parallel", "1") as launch:
+        wait_for(lambda: len(trials_of(tmp_path)) > 8 and (tmp_path / "results" / "mlflow.db").exists())
+        (tmp_path / "results" / "mlflow.db").unlink()
+        wait_for(lambda: "MLflow is back" in launch.err.read_text())
+        launch.process.terminate()
+        launch.finish(130)
+    check_mirror(tmp_path)

@@ -112,6 +112,12 @@ def test_a_finished_sweep_is_printed_again_extended_or_refused(original, copied)
     check_mirror(copied)
 
 
+def test_leaving_out_confirm_keeps_what_was_confirmed(copied):
+    confirmed = Launch(copied, *SIX, "--confirm", "1").finish()[0]
+    assert "fresh seeds" in confirmed and "3 of 3" in confirmed
+    assert Launch(copied, *SIX).finish()[0] == confirmed
+
+
 def test_a_new_sweep_starts_from_anothers_history(copied):
     printed, _ = Launch(copied, *SERIAL, "--name", "next", "--from", NAME, "--trials", "1").finish()
     old, new = trials_of(copied), trials_of(copied, "next")
