@@ -1,6 +1,6 @@
 """Fine-tuning and prediction speed of a transformer, beside transformers' own model on inputs padded to 384.
 
-Usage: python benchmarks/encoder_speed.py --train FILE --dev FILE [--limit 1200] [--set encoder=NAME]
+Usage: python benchmarks/encoder_speed.py --train FILE --dev FILE [--limit 1200] [--set encoder=NAME] [--compile]
 """
 
 import time
@@ -21,13 +21,14 @@ from squadtune.training.workbench import Workbench
 SMALL = "google/bert_uncased_L-2_H-128_A-2"
 
 
-def stock(source, settings, device, counts):
+def stock(source, settings, device, counts, compiled):
     """Its prediction stops at the logits, so it is spared the decoding that ours does."""
     folder, size = fetch_model(settings.encoder), settings.batch_size
     model, tokenizer = (
         AutoModelForQuestionAnswering.from_pretrained(folder).to(device),
         AutoTokenizer.from_pretrained(folder),
     )
+    model = torch.compile(model) if compiled else model
     precision = torch.autocast("cuda", torch.bfloat16, enabled=device.type == "cuda")
 
     def batches(examples):
@@ -48,10 +49,13 @@ def stock(source, settings, device, counts):
                 optimizer.step()
                 yield len(span)
 
-    training, began = examples_per_second(steps(batches(source.splits[0])), device, *counts), time.perf_counter()
+    prepared = batches(source.splits[0])
+    training = examples_per_second(steps(prepared), device, *counts)
     with torch.no_grad(), precision:
+        model.eval()(**prepared[0])  # Any compiling is not timed.
+        began = time.perf_counter()
         for batch in batches(source.splits[1]):
-            model.eval()(**batch).start_logits.cpu()
+            model(**batch).start_logits.cpu()
     return training, len(source.splits[1]) / (time.perf_counter() - began)
 
 
@@ -68,11 +72,12 @@ def ours(source, settings, device, counts):
 
 if __name__ == "__main__":
     parser = flags.Parser(description=__doc__)
+    parser.add_argument("--compile", action="store_true", help="torch.compile the rival")
     flags.add_training(parser)
     arguments = parser.parse_args()
     source = flags.choose_source(arguments, "squad", "cuda", "python benchmarks/encoder_speed.py")
     settings = resolve({"preset": "bert-uncased", "encoder": SMALL} | dict(arguments.set))
-    theirs = stock(source, settings, torch.device(device_type(arguments.device)), (2, 20))
+    theirs = stock(source, settings, torch.device(device_type(arguments.device)), (2, 20), arguments.compile)
     found = ours(source, settings, open_device(arguments.device), (2, 48))
     for task, our, their in zip(("fine-tuning", "prediction"), found, theirs, strict=True):
         print(f"{task}: squadtune {our:,.0f} examples/s, padded {their:,.0f}: {our / their:.1f} times")

@@ -1,7 +1,6 @@
-"""A 30-trial demo sweep through random kills of its driver and workers, and an MLflow outage. Needs the `test` extra.
+"""A demo sweep of 30 trials or more, through random kills and an MLflow outage. Needs the `test` extra.
 
 Usage: python benchmarks/soak.py [SEED]
-It is paced for two cores. On more, use `taskset -c 0,1`, or the sweep ends before the last kill.
 """
 
 import os
@@ -33,8 +32,8 @@ def soak(folder, rng):
     uri = f"http://127.0.0.1:{port}"
     with ExitStack() as launches, ExitStack() as server:
 
-        def start():
-            return launches.enter_context(Launch(folder, "--data", "demo", "--trials", TRIALS, "--tracking-uri", uri))
+        def start(trials=10_000):  # Until the last kill, more than any machine gets through.
+            return launches.enter_context(Launch(folder, "--data", "demo", "--trials", trials, "--tracking-uri", uri))
 
         serving, launch = False, None
         while kills.total() < KILLS:
@@ -59,11 +58,14 @@ def soak(folder, rng):
             kills[fault] += 1
             check_nothing_was_lost_or_repeated(seen, seen := trials_of(folder))
             print(f"{kills.total()}: {fault}, with {sum(not t.unfinished for t in seen)} trials done", flush=True)
-        (launch or start()).finish()
+        if launch:
+            launch.process.terminate()
+            launch.finish(130)
+        start(wanted := max(TRIALS, len(trials_of(folder)))).finish()
         check_nothing_was_lost_or_repeated(seen, trials := trials_of(folder))
         check_mirror(folder, uri=uri)
         children = mlflow_runs(folder, uri=uri)[2]
-    assert len(trials) == len(children) == TRIALS and {trial.state for trial in trials} <= {"complete", "stopped"}
+    assert len(trials) == len(children) == wanted and {trial.state for trial in trials} <= {"complete", "stopped"}
     print(f"{len(trials)} trials and {len(children)} child runs, none lost or repeated, after {dict(kills)}")
 
 

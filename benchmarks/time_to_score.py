@@ -10,10 +10,11 @@ from functools import partial
 from squadtune import flags
 from squadtune.data.corpus import prepare
 from squadtune.presets import resolve
-from squadtune.storage import Store, TrialFolder
+from squadtune.storage import Store
 from squadtune.training.devices import open_device
 from squadtune.training.run import Run
 from squadtune.training.workbench import Workbench
+from squadtune.trial_folder import TrialFolder
 
 QUICK = {"lr": 2.5e-3, "dropout": 0.15, "ema": 0.999, "eval_every": 0.5}
 

@@ -1,24 +1,19 @@
-"""Files on a disk or in an object store, and a trial's share of them."""
+"""Files on a disk or in an object store."""
 
 import os
-import re
 import shutil
 import uuid
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import filterfalse
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import Self
 
 import pyarrow as pa
 from pyarrow import fs
 
 from squadtune.errors import StorageError, UserError, first_line, redact
 
-Kind = Literal["checkpoint", "weights", "answers"]
-_NAME = re.compile(r"(\w+)-(\d+)-([0-9a-f]{8})\.safetensors")
 _DRAFT = ".part"
 
 
@@ -115,68 +110,3 @@ class Store:
             path = f"{self.root}/{name}"
             with self._using(), self.filesystem.open_input_stream(path) as source, target._writing(name) as file:
                 shutil.copyfileobj(source, file, 1 << 24)
-
-
-class _Stored(NamedTuple):
-    step: int
-    checksum: int
-    name: str
-
-
-@dataclass(frozen=True)
-class TrialFolder:
-    """Each file's name holds its step and its checksum, so a torn file is known as such."""
-
-    store: Store
-    number: int
-
-    def _folder(self, kind: Kind) -> str:
-        # Answers are small and always kept. Apart, they leave trials/ with only the few that hold weights.
-        return f"{'answers' if kind == 'answers' else 'trials'}/{self.number}"
-
-    def _stored(self, kind: Kind) -> list[_Stored]:
-        """Latest first."""
-        matches = filter(None, map(_NAME.fullmatch, self.store.names(self._folder(kind))))
-        found = (_Stored(int(m[2]), int(m[3], 16), f"{self._folder(kind)}/{m[0]}") for m in matches if m[1] == kind)
-        return sorted(found, reverse=True)
-
-    def _read(self, stored: _Stored) -> bytes | None:
-        payload = self.store.read(stored.name)
-        return payload if payload and zlib.crc32(payload) == stored.checksum else None
-
-    def save(self, kind: Kind, step: int, payload: bytes) -> None:
-        """The checkpoint before stays too, in case this one is torn by a power cut."""
-        name = f"{self._folder(kind)}/{kind}-{step}-{zlib.crc32(payload):08x}.safetensors"
-        self.store.write(name, payload, durable=kind == "weights")
-        others = [stored for stored in self._stored(kind) if stored.name != name]
-        older = [stored for stored in others if stored.step < step and kind == "checkpoint"][1:]
-        for stale in older + [stored for stored in others if stored.step == step]:
-            self.store.delete(stale.name)
-
-    def load(self, kind: Kind, step: int) -> bytes | None:
-        return next(filter(None, (self._read(stored) for stored in self._stored(kind) if stored.step == step)), None)
-
-    def checkpoints(self) -> Iterator[tuple[int, bytes]]:
-        """The whole ones, latest first."""
-        for stored in self._stored("checkpoint"):
-            if payload := self._read(stored):
-                yield stored.step, payload
-            else:
-                self.store.delete(stored.name)
-
-    def tidy(self, best_step: int | None, *, weights: bool = True, checkpoints: bool = True) -> None:
-        """Deletes everything but the best step's answers and, if asked, its weights and the checkpoints."""
-
-        def is_kept(name: str) -> bool:
-            if not (match := _NAME.fullmatch(name)):
-                return False
-            wanted = {"answers": True, "weights": weights, "checkpoint": checkpoints}.get(match[1], False)
-            return wanted and (match[1] == "checkpoint" or int(match[2]) == best_step)
-
-        for folder in (self._folder("answers"), self._folder("weights")):
-            names = self.store.names(folder)
-            if not checkpoints and not any(map(is_kept, names)):
-                self.store.delete_folder(folder)
-            else:
-                for name in filterfalse(is_kept, names):
-                    self.store.delete(f"{folder}/{name}")

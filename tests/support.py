@@ -11,9 +11,10 @@ from squadtune import cli
 from squadtune.data.corpus import prepare
 from squadtune.data.sources import Source
 from squadtune.presets import resolve
-from squadtune.storage import Store, TrialFolder
+from squadtune.storage import Store
 from squadtune.training.run import Run
 from squadtune.training.workbench import Workbench
+from squadtune.trial_folder import TrialFolder
 
 ROOT = Path(__file__).parent.parent
 CPU = torch.device("cpu")

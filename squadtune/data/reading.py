@@ -38,12 +38,10 @@ def read_examples(path: Path, *, labelled: bool = True) -> Examples:
 def read_predictions(path: Path, gold: Examples) -> list[str | None]:
     """The answer to each of the gold questions, or None where the file has none."""
     try:
-        answers, ids = (
-            TypeAdapter(dict[str, str]).validate_python(next(json_values(path), (1, None))[1]),
-            gold.column("id"),
-        )
+        answers = TypeAdapter(dict[str, str]).validate_python(next(json_values(path), (1, None))[1])
     except ValidationError:
         raise UserError(f'{path} is not a predictions file. Expected {{"question id": "answer", ...}}.') from None
+    ids = gold.column("id")
     missing, unknown = len(set(ids) - answers.keys()), len(answers.keys() - set(ids))
     if missing == len(ids):
         raise UserError(f"No id in {path} is that of a question. Check that the two files belong together.")

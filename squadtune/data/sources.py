@@ -7,8 +7,9 @@ from pathlib import Path
 
 from squadtune.data import demo
 from squadtune.data.cache import digest
-from squadtune.data.checks import hold_out, label_notes, overlap_notes, refuse_unusable
+from squadtune.data.checks import label_notes, overlap_notes, refuse_unusable
 from squadtune.data.examples import Examples
+from squadtune.data.holdout import hold_out
 from squadtune.data.hub import fetch_file
 from squadtune.data.reading import read_examples
 from squadtune.data.vectors import convert_vectors, vector_size
@@ -80,18 +81,22 @@ class Source:
         names = (f"{folder}/{split}-00000-of-00001.parquet" for split in ("train", "validation"))
         return [fetch_file(repository, "dataset", name, remedy) for name in names]
 
+    @cached_property
+    def _own_vectors(self) -> Path | None:
+        return convert_vectors(Path(self.vectors)) if self.vectors and self.vectors != "none" else None
+
     def dictated_settings(self, chosen: Collection[str]) -> dict[str, int]:
         """A file of vectors has its own size, which is then what the settings must say."""
-        if self._vector_choice in (None, "none") or (converted := self.converted_vectors(0)) is None:
+        if self._own_vectors is None:
             return {}
         if "vector_size" in chosen:
             raise UserError(f"vector_size has no effect, since {self.vectors_title} has its own size. Leave it out.")
-        return {"vector_size": vector_size(converted)}
+        return {"vector_size": vector_size(self._own_vectors)}
 
     def converted_vectors(self, size: int) -> Path | None:
         """The Arrow file of the word vectors. `size` picks among GloVe's; a user's file has its own."""
         if self._vector_choice is not None:
-            return None if self._vector_choice == "none" else convert_vectors(Path(self._vector_choice))
+            return self._own_vectors
         if size not in _GLOVE_SIZES:
             raise UserError(f"GloVe has no vector_size={size}. Use one of {_GLOVE_SIZES}, or --vectors FILE|none.")
         remedy = "Pass --vectors FILE to use vectors that you already have, or --vectors none to learn them."

@@ -79,16 +79,12 @@ def from_spreadsheet(path: Path, labelled: bool) -> Iterator[Question]:
         return
     header = _find_header(path, text, labelled)
     lines = islice(io.StringIO(text), header.line, None)
-    rows, line = (
-        csv.reader(lines, delimiter=header.separator, skipinitialspace=header.spaced, strict=True),
-        header.line + 1,
-    )
+    rows = csv.reader(lines, delimiter=header.separator, skipinitialspace=header.spaced, strict=True)
+    line, heading = header.line + 1, _names([name[:30] for name in header.names])
     try:
         for cells in rows:
             # Files that were joined repeat their header.
-            if any(map(str.strip, cells)) and _names([cell[:30] for cell in cells]) != _names(
-                [n[:30] for n in header.names]
-            ):
+            if any(map(str.strip, cells)) and _names([cell[:30] for cell in cells]) != heading:
                 yield _question(cells, header)
             line = header.line + rows.line_num + 1
     except csv.Error as error:

@@ -18,11 +18,12 @@ from squadtune.errors import SweepError, UserError
 from squadtune.export.folder import Manifest, write_model
 from squadtune.files import appearing_whole
 from squadtune.settings import Settings
-from squadtune.storage import Store, TrialFolder
+from squadtune.storage import Store
 from squadtune.terminal import progress_bar, say
 from squadtune.training.devices import open_device
 from squadtune.training.run import Run
 from squadtune.training.workbench import Workbench
+from squadtune.trial_folder import TrialFolder
 
 _CURVE = TypeAdapter(list[Evaluation])
 

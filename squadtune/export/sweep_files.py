@@ -15,7 +15,8 @@ from squadtune.search.arms import arms_of, in_winning_order
 from squadtune.search.records import Trial, ranked
 from squadtune.search.study import Study
 from squadtune.settings import InputKind
-from squadtune.storage import Store, TrialFolder
+from squadtune.storage import Store
+from squadtune.trial_folder import TrialFolder
 
 MODELS_KEPT = 5
 

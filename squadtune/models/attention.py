@@ -84,11 +84,8 @@ class SelfAttention(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.dropout, self.query, self.merge = (
-            Dropout(),
-            nn.Linear(width, width, bias=False),
-            nn.Linear(3 * width, width),
-        )
+        self.dropout = Dropout()
+        self.query, self.merge = nn.Linear(width, width, bias=False), nn.Linear(3 * width, width)
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
         x = self.dropout(states)

@@ -92,9 +92,8 @@ def kernel_suits(hidden: int, device: torch.device) -> bool:
     try:
         from squadtune.models.lstm_kernel import MAX_HIDDEN, rows_a_launch
 
-        if hidden > MAX_HIDDEN or not rows_a_launch(
-            hidden, torch.cuda.get_device_properties(device).multi_processor_count
-        ):
+        processors = torch.cuda.get_device_properties(device).multi_processor_count
+        if hidden > MAX_HIDDEN or not rows_a_launch(hidden, processors):
             return False
         if (error := _kernel_error(hidden, device)) < _KERNEL_TOLERANCE:
             return True

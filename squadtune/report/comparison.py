@@ -19,7 +19,7 @@ class Row:
 
     @property
     def seeds(self) -> str:
-        broken = [run.state for run in self.arm.runs if run.state in ("failed", "diverged")]
+        broken = [run.state for run in self.arm.runs if run.broken]
         return f"{len(self.arm.complete)} of {len(self.arm.runs) + len(self.arm.missing)}" + (
             f", {broken[0]}" if broken else ""
         )

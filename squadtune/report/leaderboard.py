@@ -103,9 +103,7 @@ def comparison_cells(header: Header, comparison: Comparison) -> Cells:
 def leaderboard_view(files: SweepFiles) -> RenderableType:
     header, trials, comparison = files.study.header, standings(files.study), Comparison(files)
     parts: list[RenderableType] = [f"{header.name}: dev scores on {header.data}", trial_table(header, trials)]
-    parts += [
-        f"Trial {t.number} {t.state}: {t.reason}" for t in files.study.trials if t.state in ("failed", "diverged")
-    ]
+    parts += [f"Trial {t.number} {t.state}: {t.reason}" for t in files.study.trials if t.broken]
     if any(row.arm.runs for row in comparison.rows):
         parts += ["", table(*comparison_cells(header, comparison))]
     return Group(*parts, "", comparison.conclusion(), *filter(None, [comparison.test_sentence()]))

@@ -63,7 +63,7 @@ def write_report(files: SweepFiles) -> Path:
         comparison=comparison,
         comparison_cells=comparison_cells(header, comparison),
         trial_cells=trial_cells(header, trials),
-        broken=[trial for trial in study.trials if trial.state in ("failed", "diverged")],
+        broken=[trial for trial in study.trials if trial.broken],
         paper=_paper(header, winner),
         advice=list(effects.advice(header, winner)),
         savings=effects.savings(trials),

@@ -33,8 +33,13 @@ class Arm:
     def mean(self) -> float | None:
         """None if a run broke: the mean of the others would hide that."""
         scores = [run.best.dev["f1"] for run in self.complete if run.best]
-        broke = any(run.state in ("failed", "diverged") for run in self.runs)
+        broke = any(run.broken for run in self.runs)
         return statistics.mean(scores) if scores and not broke else None
+
+
+def confirming_runs(confirm: int) -> int:
+    """For the best `confirm` settings and the preset's own."""
+    return (confirm + 1) * CONFIRMING_SEEDS if confirm else 0
 
 
 def _confirming(label: str, header: Header, settings: Settings, trial: Trial | None, trials: Sequence[Trial]) -> Arm:

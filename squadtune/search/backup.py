@@ -72,8 +72,10 @@ def restore_study(remote: Store, folder: Path, *, to_drive: bool) -> bool:
     return True
 
 
-def copy_study(study: Study, remote: Store) -> None:
+def copy_study(study: Study, remote: Store, driver: str = "") -> None:
     """From now on each change is stored before any worker acts on it, so the copy never lags the trials' files."""
+    study.on_change = None
+    study.save_progress(storage=remote.label, driver=driver)  # Its new clock names this copy.
     remote.write(FILE, (study.folder / FILE).read_bytes())
     changes = _changes(study, remote)
     study.on_change = lambda record: changes.write(
@@ -84,8 +86,7 @@ def copy_study(study: Study, remote: Store) -> None:
 def start_backing_up(study: Study, remote: Store) -> None:
     for name in _FOLDERS:
         Store.at(study.folder).copy_missing(name, remote)
-    study.save_progress(storage=remote.label, driver=_driver_name(study.folder))
-    copy_study(study, remote)
+    copy_study(study, remote, _driver_name(study.folder))
 
 
 def copy_files_home(study: Study, remote: Store) -> None:

@@ -89,10 +89,14 @@ class Trial(BaseModel):
     def unfinished(self) -> bool:
         return self.state in ("running", "interrupted")
 
+    @property
+    def broken(self) -> bool:
+        return self.state in ("failed", "diverged")
+
     @cached_property
     def best(self) -> Evaluation | None:
         """The trial's score. One that failed or diverged has none, however well it began."""
-        return None if self.state in ("failed", "diverged") else best_of(self.curve)
+        return None if self.broken else best_of(self.curve)
 
     @cached_property
     def rung_scores(self) -> dict[int | None, float]:

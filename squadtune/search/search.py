@@ -10,7 +10,7 @@ from typing import Any
 
 from squadtune.curves import Evaluation
 from squadtune.errors import SweepError
-from squadtune.search.arms import CONFIRMING_SEEDS, Arm, arms_of
+from squadtune.search.arms import Arm, arms_of, confirming_runs
 from squadtune.search.records import Header, State, Trial
 from squadtune.search.rungs import reason_to_stop
 from squadtune.search.sampler import propose
@@ -67,16 +67,13 @@ class Search:
     def _to_propose(self) -> int:
         return max(self.target - len(self.study.searched), 0)
 
-    def _confirming_runs(self) -> int:
-        return (self.study.progress.confirm + 1) * CONFIRMING_SEEDS if self.study.progress.confirm else 0
-
     def _full_trial_seconds(self) -> float:
         spent = [trial.seconds for trial in self.study.searched if trial.state == "complete"]
         return statistics.median(spent) if spent else math.inf
 
     def _must_leave_room(self) -> bool:
         """Whether one more trial would take time that confirming needs, if the budget can afford that at all."""
-        waves = math.ceil(self._confirming_runs() / self.budget.slots)
+        waves = math.ceil(confirming_runs(self.study.progress.confirm) / self.budget.slots)
         if not waves or self.budget.seconds == math.inf:
             return False
         needed = (waves + 1) * self._full_trial_seconds()
@@ -114,7 +111,8 @@ class Search:
         running = [trial for trial in self.study.trials if trial.state == "running"]
         under_way = sum(max((full if t.confirms else typical) - t.seconds, typical / 2) for t in running)
         confirmed = sum(run.state != "interrupted" for arm in arms_of(self.study) for run in arm.runs if run.confirms)
-        to_come = (len(self._to_resume()) + self._to_propose()) * typical + (self._confirming_runs() - confirmed) * full
+        to_confirm = confirming_runs(self.study.progress.confirm) - confirmed
+        to_come = (len(self._to_resume()) + self._to_propose()) * typical + to_confirm * full
         return (under_way + to_come) / slots
 
     def _update(self, number: int, **changes: Any) -> Trial:

@@ -8,9 +8,10 @@ from squadtune.files import remove_drafts
 from squadtune.search.backup import restore_study, start_backing_up
 from squadtune.search.history import inherited, refuse_changes
 from squadtune.search.study import FILE, Study
-from squadtune.storage import Store, TrialFolder
+from squadtune.storage import Store
 from squadtune.sweep.plan import Plan
 from squadtune.terminal import say
+from squadtune.trial_folder import TrialFolder
 
 
 def existing_study(plan: Plan) -> Study | None:

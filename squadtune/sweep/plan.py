@@ -20,7 +20,7 @@ from squadtune.data.examples import Examples
 from squadtune.data.reading import read_examples
 from squadtune.data.windows import cut_windows
 from squadtune.presets import preset_named
-from squadtune.search.arms import CONFIRMING_SEEDS
+from squadtune.search.arms import CONFIRMING_SEEDS, confirming_runs
 from squadtune.search.records import Header, Progress
 from squadtune.search.rungs import default_rungs
 from squadtune.search.search import Budget
@@ -96,7 +96,7 @@ def make_plan(sweep: Sweep, arguments: argparse.Namespace) -> Plan:
         trials = int(min(arguments.trials or usual, size(space)))
     usual_confirm = 0 if source.is_demo else _CONFIRMED
     confirm = 0 if sweep.variants or not space else usual_confirm if arguments.confirm is None else arguments.confirm
-    runs = max(trials, (confirm + 1) * CONFIRMING_SEEDS if confirm else 0)
+    runs = max(trials, confirming_runs(confirm))
     resources = choose_resources(arguments, device, runs, small=source.is_demo, grid=bool(sweep.variants))
     test = read_examples(arguments.test).sample(arguments.limit) if arguments.test else None
     for name, split in zip(("train", "dev"), source.splits, strict=True):

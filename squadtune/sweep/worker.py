@@ -18,11 +18,12 @@ from squadtune.errors import StorageError, first_line, is_disk_full, redact
 from squadtune.models.build import Builder
 from squadtune.search.records import Trial
 from squadtune.settings import InputKind
-from squadtune.storage import Store, TrialFolder
+from squadtune.storage import Store
 from squadtune.sweep.resources import Resources
 from squadtune.training.devices import open_device
 from squadtune.training.run import Run
 from squadtune.training.workbench import Workbench
+from squadtune.trial_folder import TrialFolder
 
 _SECONDS_BETWEEN_REPORTS = 2.0
 

@@ -1,6 +1,5 @@
 """A sweep's report, figures and winning model, on its parent run."""
 
-import hashlib
 from importlib.metadata import requires
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import mlflow
 from mlflow import MlflowClient
 from mlflow.models import Model
 
+from squadtune.data.cache import file_digest
 from squadtune.search.study import Study
 
 
@@ -32,8 +32,6 @@ def attach(client: MlflowClient, run_id: str, study: Study) -> None:
     if not study.header.builder:
         parts["model"] = folder / "model" / "squadtune.json", _log_model, folder / "model"
     for name, (telltale, log, source) in parts.items():
-        if telltale.exists() and (version := hashlib.sha256(telltale.read_bytes()).hexdigest()[:12]) != tags.get(
-            f"squadtune.{name}"
-        ):
+        if telltale.exists() and (version := file_digest(telltale)[:12]) != tags.get(f"squadtune.{name}"):
             log(client, run_id, source)
             client.set_tag(run_id, f"squadtune.{name}", version)

@@ -1,6 +1,5 @@
 """Brings MLflow up to date with a study, from whatever state it is in."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
+from squadtune.data.cache import digest
 from squadtune.search.records import Header, Trial
 from squadtune.search.study import Study
 from squadtune.tracking.artifacts import attach
@@ -115,7 +115,7 @@ class Mirror:
 
     def _write(self, key: str, view: RunView) -> None:
         client, logged = self._client, self._run_for(key, view)
-        revision = hashlib.sha256(repr((view.state, view.tags, view.points[-2:])).encode()).hexdigest()[:12]
+        revision = digest(view.state, view.tags, view.points[-2:])[:12]
         if revision == logged.revision:
             return
         if view.status == "RUNNING":

@@ -6,8 +6,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from squadtune.storage import TrialFolder
 from squadtune.training.trainer import Trainer
+from squadtune.trial_folder import TrialFolder
 
 
 def serialise(tensors: Mapping[str, Tensor]) -> bytes:

@@ -47,10 +47,8 @@ def half_type(settings: Settings, device: torch.device) -> torch.dtype | None:
 
 def mixed_precision(settings: Settings, device: torch.device, *, training: bool = False) -> AbstractContextManager:
     """A CPU that has bfloat16 trains large models in it, but answers in float32, as any other CPU would."""
-    half, large = (
-        half_type(settings, device),
-        settings.embedding == "finetuned" or settings.hidden >= _HIDDEN_WORTH_CASTING,
-    )
+    half = half_type(settings, device)
+    large = settings.embedding == "finetuned" or settings.hidden >= _HIDDEN_WORTH_CASTING
     if training and large and device.type == "cpu" and cpu_has_bfloat16():
         half = torch.bfloat16
     # A CUDA graph must cast the weights afresh on each replay.

@@ -10,11 +10,11 @@ from torch import nn
 from squadtune import metrics
 from squadtune.curves import Evaluation, best_of
 from squadtune.settings import Settings
-from squadtune.storage import TrialFolder
 from squadtune.training.checkpoints import restore_checkpoint, save_checkpoint, serialise
 from squadtune.training.prediction import Predictions, predict
 from squadtune.training.schedule import Schedule
 from squadtune.training.workbench import Workbench
+from squadtune.trial_folder import TrialFolder
 
 CHECKPOINT_SECONDS = 120.0
 # Reading the loss waits for the GPU to catch up.

@@ -12,9 +12,9 @@ import pytest
 from support import command_json, shared, squad_json
 
 from squadtune.data import demo
-from squadtune.data.checks import hold_out
 from squadtune.data.corpus import prepare
 from squadtune.data.examples import LONGEST_QUESTION, Answer, Examples, Question
+from squadtune.data.holdout import hold_out
 from squadtune.data.reading import read_examples
 from squadtune.data.sources import Source
 from squadtune.errors import UserError

@@ -43,7 +43,8 @@ def test_the_storage_gives_back_the_study_at_any_moment(seed, backed_up, tmp_pat
                 search.lose_worker(rng.choice(running))
             case "fail":
                 search.end(rng.choice(running), "failed", "ValueError")
-        copy = restored(remote, tmp_path / "laptop")
+        assert [t.curve for t in restored(remote, tmp_path / "laptop").trials] == [t.curve for t in study.trials]
+        copy = restored(remote, tmp_path / f"new head {step}")
         assert (copy.trials, copy.searched, copy.progress) == (study.trials, study.searched, study.progress)
 
 

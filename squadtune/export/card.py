@@ -1,0 +1,45 @@
+"""The README of an exported model."""
+
+from squadtune.export.folder import Manifest
+from squadtune.search.records import Trial
+from squadtune.search.study import Study
+
+
+def _code(text: object) -> str:
+    """Markdown that shows the text as it is."""
+    return "`" + " ".join(str(text).replace("`", "'").replace("|", "/").split()) + "`"
+
+
+def model_card(manifest: Manifest, study: Study, trials: list[Trial], in_transformers: bool) -> str:
+    test, settings = study.progress.test, [member.in_effect() for member in manifest.members]
+    splits = {"dev": manifest.dev} | (
+        {"test": test.scores} if test and [test.trial] == [t.number for t in trials] else {}
+    )
+    builder = f", model={manifest.builder}" if manifest.builder else ""
+    abstains = "It never abstains." if manifest.threshold is None else "It abstains past a threshold chosen on dev."
+    lines = [
+        f"# Extractive question answering, from the sweep {_code(study.header.name)}",
+        "",
+        f"{'An ensemble of trials' if len(trials) > 1 else 'Trial'} {', '.join(str(t.number) for t in trials)}, "
+        f"trained on {_code(manifest.data)}. Word vectors, if it uses any: {_code(manifest.vectors)}.",
+        "",
+        "```python",
+        "import squadtune",
+        "",
+        f'squadtune.load("this/folder"{builder}).answer("Who wrote it?", "Ada wrote it in 1843.")',
+        "```",
+        *(["", "It also loads with `transformers.AutoModelForQuestionAnswering`."] if in_transformers else []),
+        "",
+        "| split | questions | exact match | F1 |",
+        "| --- | --- | --- | --- |",
+        *(f"| {name} | {s['total']:,.0f} | {s['exact']:.2f} | {s['f1']:.2f} |" for name, s in splits.items()),
+        "",
+        f"The dev set chose this model, so its dev score is a little high. It only copies spans from the context, and "
+        f"has been measured on no other kind of text. {abstains} The licences of its data and of any pretrained "
+        "weights apply to it.",
+        "",
+        "| setting | value |",
+        "| --- | --- |",
+        *(f"| {name} | {', '.join(dict.fromkeys(_code(s.get(name)) for s in settings))} |" for name in settings[0]),
+    ]
+    return "\n".join(lines) + "\n"
