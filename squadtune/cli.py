@@ -72,7 +72,7 @@ def _train(arguments: argparse.Namespace) -> None:
     device, real = device_type(arguments.device), preset_named(arguments.preset).data
     source = flags.choose_source(arguments, real, device, f"squadtune train {arguments.preset}")
     settings = resolve(changes | source.dictated_settings(changes), demo=source.is_demo)
-    _show(arguments, train(settings, source, device, arguments.results))
+    _show(arguments, train(settings, source, device, arguments.results, fit_max_answer="max_answer" not in changes))
 
 
 def _score(arguments: argparse.Namespace) -> None:

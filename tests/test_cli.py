@@ -6,7 +6,7 @@ import sys
 import pytest
 from support import ROOT, SMALLEST_ENCODER, command_json, refusal, shared, squad_json
 
-from squadtune import cli, load
+from squadtune import Sweep, choice, cli, load
 from squadtune.data.examples import Answer, Examples, Question
 from squadtune.data.reading import read_examples
 from squadtune.errors import UserError
@@ -71,6 +71,22 @@ def test_a_published_model_scores_as_published_even_behind_other_paragraphs():
     alone = model.evaluate(dev)["f1"]
     assert alone > 75
     assert model.evaluate(padded)["f1"] > alone - 10
+
+
+def test_fine_tuning_a_question_answering_model_starts_from_its_span_head(capsys, facts):
+    untouched = "--set", f"encoder={FINETUNED}", "--set", "lr=1e-12", "--set", "epochs=1"
+    assert train(capsys, facts, "bert-cased", *untouched)["f1"] == 100
+
+
+def test_the_limit_on_answers_grows_to_fit_the_data_unless_it_is_set(capsys, tmp_path):
+    answers = [" ".join(["word"] * length) for length in [*range(6, 25), 90]]
+    (long := tmp_path / "long.json").write_text(squad_json((f"It is {text}.", "What?", text) for text in answers))
+    data = "--vectors", "none", "--set", "hidden=4", "--set", "epochs=1"
+    for more, limit in (((), 24), (("--set", "max_answer=15"), 15)):
+        assert load(train(capsys, long, "bidaf-conditioned", *data, *more)["model"]).settings.max_answer == limit
+    for fixed, announced in (({}, True), ({"max_answer": 15}, False)):
+        Sweep("long", space={"hidden": choice(4)}, settings=fixed).main(["--train", str(long), *data[:2], "--plan"])
+        assert ("max_answer rises" in capsys.readouterr().err) == announced
 
 
 def test_an_encoder_with_no_span_head_is_refused():

@@ -28,7 +28,10 @@ def label_notes(examples: Examples, name: str) -> Iterator[str]:
     if count := examples.label_counts["unanswerable"]:
         yield f"{name}: {count:,} of {len(examples):,} questions are marked as having no answer."
     for label, note in _NOTES.items():
-        if count := examples.label_counts[label]:
+        count = examples.label_counts[label]
+        if count and label == "repaired" and not examples.label_counts["given"]:  # As in most spreadsheets.
+            yield f"{name}: with no usable answer_start, each answer is found in its context by its text."
+        elif count:
             yield f"{name}: {count:,} of {len(examples):,} questions {note}. For example:"
             yield from _shown(examples, np.flatnonzero(examples.labelled_as(label)))
 

@@ -9,7 +9,7 @@ from squadtune.data.vectors import vector_size
 from squadtune.settings import InputKind
 from squadtune.terminal import say
 
-_POOR_COVERAGE = 0.8
+_POOR_COVERAGE, _FEW_QUESTIONS = 0.8, 5000
 
 
 @dataclass(frozen=True)
@@ -37,5 +37,10 @@ def prepare(source: Source, kind: InputKind) -> Corpus:
         say(
             f"Warning: {source.vectors_title} has vectors for only {corpus.train.coverage:.0%} of the training tokens. "
             "Pass --vectors with a file for this language or field, or --vectors none to learn them."
+        )
+    if kind.vector_size and len(train) < _FEW_QUESTIONS and not (source.is_demo or source.limit):
+        say(
+            f"Warning: {len(train):,} questions are few for a model that starts from nothing. "
+            "The preset bert-cased fine-tunes a pretrained one, which needs far fewer."
         )
     return corpus

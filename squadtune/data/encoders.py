@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -59,6 +59,7 @@ class Encoder:
     tokenizer_json: str
     max_length: int
     weights: dict[str, np.ndarray] = field(repr=False)  # Empty when a trained model's weights will replace them.
+    span_head: dict[str, np.ndarray] = field(repr=False, default_factory=dict)  # If it was trained to answer.
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -82,8 +83,8 @@ class Encoder:
     @cached_property
     def fingerprint(self) -> str:
         hashed = hashlib.sha256()
-        for name in sorted(self.weights):
-            hashed.update(self.weights[name].data)
+        for _, array in sorted((self.weights | self.span_head).items()):
+            hashed.update(array.data)
         return hashed.hexdigest()[:24]
 
     def network(self, dropout: float = 0.0) -> Any:
@@ -96,11 +97,14 @@ class Encoder:
         return network
 
 
+def _arrays(module: torch.nn.Module) -> dict[str, np.ndarray]:
+    return {name: tensor.contiguous().numpy() for name, tensor in module.state_dict().items()}
+
+
 def _as_data(network: Any, tokenizer: Tokenizer, max_length: int) -> Encoder:
     config = json.loads(network.config.to_json_string(use_diff=False))
     config = {name: value for name, value in config.items() if not name.startswith(_CODE_HOOKS)}
-    weights = {name: tensor.contiguous().numpy() for name, tensor in _without_pooler(network).state_dict().items()}
-    return Encoder(config, tokenizer.to_str(), max_length, weights)
+    return Encoder(config, tokenizer.to_str(), max_length, _arrays(_without_pooler(network)))
 
 
 def _demo_encoder() -> Encoder:
@@ -118,12 +122,14 @@ def _demo_encoder() -> Encoder:
         return _as_data(_transformers().AutoModel.from_config(config), tokenizer, config.max_position_embeddings)
 
 
-def _load(name: str, auto_class: str, **options: Any) -> tuple[Any, Encoder, set[str]]:
+def _load(name: str, to_answer: bool, **options: Any) -> Encoder:
     folder, transformers = fetch_model(name), _transformers()
     try:
         config = _config(json.loads(Path(folder, "config.json").read_bytes()))
         options |= {"config": config, "dtype": torch.float32, "output_loading_info": True, "trust_remote_code": False}
-        model, loading = getattr(transformers, auto_class).from_pretrained(folder, **options)
+        to_answer |= any(kind.endswith("ForQuestionAnswering") for kind in config.architectures or ())
+        auto = transformers.AutoModelForQuestionAnswering if to_answer else transformers.AutoModel
+        model, loading = auto.from_pretrained(folder, **options)
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, config=config, trust_remote_code=False)
         length = min(tokenizer.model_max_length, config.max_position_embeddings)
         encoder = _as_data(model.base_model, tokenizer.backend_tokenizer, length)
@@ -136,19 +142,20 @@ def _load(name: str, auto_class: str, **options: Any) -> tuple[Any, Encoder, set
         raise UserError(f"{name} has no tokenizer files. Save the tokenizer into the same folder.")
     if not encoder.layout.before:
         raise UserError(f"{name} puts no [CLS]-like token first. Use an encoder such as BERT or RoBERTa.")
-    return model, encoder, set(loading["missing_keys"])
+    if loading["missing_keys"] or not isinstance(head := getattr(model, "qa_outputs", None), torch.nn.Linear):
+        return encoder
+    return replace(encoder, span_head=_arrays(head))
 
 
 def load_encoder(name: str) -> Encoder:
-    return _demo_encoder() if name == DEMO_ENCODER else _load(name, "AutoModel")[1]
+    return _demo_encoder() if name == DEMO_ENCODER else _load(name, to_answer=False)
 
 
-def load_finetuned(name: str) -> tuple[Encoder, dict[str, torch.Tensor]]:
-    """The encoder and the span head's weights of a Hugging Face question-answering model."""
-    model, encoder, missing = _load(name, "AutoModelForQuestionAnswering", use_safetensors=True)
-    if missing or not isinstance(getattr(model, "qa_outputs", None), torch.nn.Linear):
+def load_finetuned(name: str) -> Encoder:
+    """A Hugging Face question-answering model."""
+    if not (encoder := _load(name, to_answer=True, use_safetensors=True)).span_head:
         raise UserError(f"{name} has no trained span head. Train one: squadtune train bert-cased --set encoder={name}")
-    return encoder, model.qa_outputs.state_dict()
+    return encoder
 
 
 def save_for_transformers(folder: Path, encoder: Encoder, body: dict[str, Any], head: dict[str, Any]) -> None:

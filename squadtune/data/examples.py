@@ -124,6 +124,11 @@ class Examples:
     def references(self) -> list[list[str]]:
         return self.column("answers")
 
+    @property
+    def located(self) -> np.ndarray:
+        """Whether each question's answer has a place in its context."""
+        return self.table["start"].to_numpy() >= 0
+
     def labelled_as(self, label: str) -> np.ndarray:
         return pc.equal(self.table["label"], label).to_numpy()
 

@@ -72,8 +72,9 @@ class Tokens:
         bounds = starts.offsets.to_numpy().astype(np.int64)
         return cls(ids, starts.flatten().to_numpy(), ends.flatten().to_numpy(), bounds)
 
-    def covering(self, texts: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The first and last token that each range of characters touches, counted within its text."""
+    def covering_answers(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+        """The first and last token that each question's answer touches, counted within its context."""
+        texts, starts, ends = examples.context_of, examples.table["start"].to_numpy(), examples.table["end"].to_numpy()
         # With the text's number in the high bits, one sorted search serves all texts.
         owner = np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds)) << 32
         first = np.searchsorted(np.maximum.accumulate(owner + self.ends), (texts << 32) + starts, side="right")

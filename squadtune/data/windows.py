@@ -67,9 +67,8 @@ def cut_windows(split: Encoded, lexicon: Lexicon, settings: Settings) -> Windows
     offset = (np.arange(len(owner)) - (counts.cumsum() - counts)[owner]) * stride[owner]
     length = np.minimum(room[owner], context_lengths[owner] - offset)
 
-    starts, ends = (examples.table[name].to_numpy() for name in ("start", "end"))
-    first, last = (token[owner] - offset for token in split.tokens.covering(examples.context_of, starts, ends))
-    located = (starts >= 0)[owner] & (first <= last)
+    first, last = (token[owner] - offset for token in split.tokens.covering_answers(examples))
+    located = examples.located[owner] & (first <= last)
     whole = located & (first >= 0) & (last < length)
     # An answer too long for any one window is taught in parts, or it would be taught as "no answer".
     in_parts = located & (np.bincount(owner, whole) == 0)[owner] & (last >= 0) & (first < length)

@@ -93,12 +93,10 @@ def _from_folder(folder: Path, builder: Builder | None, device: torch.device) ->
 
 
 def _from_hugging_face(name: str, threshold: float | None, device: torch.device) -> Model:
-    encoder, head = load_finetuned(name)
+    encoder = load_finetuned(name)
     settings = resolve({"preset": "bert-cased", "encoder": name, "window": min(384, encoder.max_length)})
     lexicon = Lexicon(encoder=encoder)
-    network = build_model(settings, lexicon)
-    network.get_submodule("head.linear").load_state_dict(head)
-    return Model(network, settings, lexicon, threshold, device)
+    return Model(build_model(settings, lexicon), settings, lexicon, threshold, device)
 
 
 def load(name: str | Path, *, model: Builder | None = None, device: str | None = None, abstain: bool = False) -> Model:

@@ -13,6 +13,7 @@ from squadtune.curves import Evaluation, best_of, throughput
 from squadtune.data.cache import digest
 from squadtune.data.corpus import prepare
 from squadtune.data.lexicon_files import write_lexicon
+from squadtune.data.limits import with_room_for_answers
 from squadtune.data.sources import Source
 from squadtune.errors import SweepError, UserError
 from squadtune.export.folder import Manifest, write_model
@@ -44,9 +45,11 @@ def _train(bench: Workbench, settings: Settings, folder: TrialFolder, record: Pa
     return run.curve
 
 
-def train(settings: Settings, source: Source, device: str, results: Path) -> dict[str, Any]:
+def train(settings: Settings, source: Source, device: str, results: Path, *, fit_max_answer: bool) -> dict[str, Any]:
     """An interrupted run continues when the same one is started again. A finished one is never overwritten."""
     bench = Workbench(partial(prepare, source), open_device(device), None)
+    if fit_max_answer:
+        settings = with_room_for_answers(settings.preset, settings, [bench.corpus(settings).train])
     lexicon, models = bench.corpus(settings).lexicon, results / "models"
     unfinished = models / f"unfinished-{digest(settings.flat(), source.fingerprint, lexicon.fingerprint)}"
     unfinished.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from squadtune.data.batches import Batch
 from squadtune.data.encoders import Encoder
-from squadtune.models.heads import Logits
+from squadtune.models.heads import LinearHead, Logits
 from squadtune.settings import Settings
 
 
@@ -19,6 +19,8 @@ class TransformerReader(nn.Module):
     def __init__(self, settings: Settings, encoder: Encoder, head: Callable[..., nn.Module]) -> None:
         super().__init__()
         self.encoder, self.head = encoder.network(settings.dropout), head(encoder.width, encoder.width, settings)
+        if encoder.span_head and isinstance(self.head, LinearHead):
+            self.head.linear.load_state_dict({name: torch.tensor(array) for name, array in encoder.span_head.items()})
         self.layout, self.window = encoder.layout, settings.window
         self.padding = encoder.config.get("pad_token_id") or 0
         takes_types = "token_type_ids" in inspect.signature(self.encoder.forward).parameters

@@ -7,6 +7,7 @@ from rich.columns import Columns
 from rich.console import RenderableType
 
 from squadtune.data.examples import LABELS, Examples
+from squadtune.data.limits import ANSWERS_THAT_MUST_FIT
 from squadtune.data.tokens import Tokens, split_words, token_table
 from squadtune.settings import Settings
 
@@ -28,16 +29,14 @@ def describe(examples: Examples, settings: Settings) -> dict[str, Any]:
     tokens = Tokens.of(token_table(examples, split_words, "words"), np.empty(0))
     lengths = np.diff(tokens.bounds)
     contexts, questions = lengths[examples.context_of], lengths[-len(examples) :]
-    starts, ends = (examples.table[name].to_numpy() for name in ("start", "end"))
-    first, last = (token[starts >= 0] for token in tokens.covering(examples.context_of, starts, ends))
+    first, last = (token[examples.located] for token in tokens.covering_answers(examples))
+    percents = 100 * first // np.maximum(contexts[examples.located], 1)
     histograms = {"context length": _histogram(contexts), "question length": _histogram(questions)}
     if len(first):
         histograms |= {
             "answer length": _histogram(last - first + 1),
             "answer position": _histogram(first),
-            "answer position, % of context": _histogram(
-                100 * first // np.maximum(contexts[starts >= 0], 1), share=True
-            ),
+            "answer position, % of context": _histogram(percents, share=True),
         }
     over = {
         "window": float(np.mean(contexts > settings.window)),
@@ -67,5 +66,6 @@ def summary_view(facts: dict[str, Any], settings: Settings) -> list[RenderableTy
         f"With the limits of {settings.preset}:",
         f"  {over['window']:.2%} of contexts pass window={settings.window} and are read in several windows",
         f"  {over['max_question']:.2%} of questions pass max_question={settings.max_question} and are cut short",
-        f"  {over['max_answer']:.2%} of answers pass max_answer={settings.max_answer} and cannot be predicted whole",
+        f"  {over['max_answer']:.2%} of answers pass max_answer={settings.max_answer} and cannot be predicted whole"
+        + ("; unless you set it, training raises it" if over["max_answer"] > 1 - ANSWERS_THAT_MUST_FIT else ""),
     ]

@@ -7,7 +7,7 @@ import shlex
 import sys
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -17,6 +17,7 @@ from squadtune import flags
 from squadtune.data.checks import overlap_notes
 from squadtune.data.corpus import Corpus, prepare
 from squadtune.data.examples import Examples
+from squadtune.data.limits import with_room_for_answers
 from squadtune.data.reading import read_examples
 from squadtune.data.windows import cut_windows
 from squadtune.presets import preset_named
@@ -76,11 +77,16 @@ class Plan:
         yield f"Results: {self.folder}" + (f", kept in {self.remote.label} too" if self.remote else "")
 
 
-def _input_shapes(models: dict[str, Settings], space: Space) -> Iterator[Settings]:
+def _input_shapes(models: Iterable[Settings], space: Space) -> Iterator[Settings]:
     names = [name for name in _SHAPING_THE_INPUT if name in space]
     combinations = itertools.product(*(space[name].samples for name in names))
-    for model, values in itertools.product(models.values(), combinations):
+    for model, values in itertools.product(models, combinations):
         yield model.changed(dict(zip(names, values, strict=True)))
+
+
+def _with_room(name: str, model: Settings, space: Space, corpora: dict[InputKind, Corpus]) -> Settings:
+    kinds = set(map(InputKind.of, _input_shapes([model], space)))
+    return with_room_for_answers(name, model, [corpora[kind].train for kind in kinds])
 
 
 def make_plan(sweep: Sweep, arguments: argparse.Namespace) -> Plan:
@@ -104,11 +110,14 @@ def make_plan(sweep: Sweep, arguments: argparse.Namespace) -> Plan:
 
     corpora: dict[InputKind, Corpus] = {}
     steps = []
-    for settings in _input_shapes(models, space):
+    for settings in _input_shapes(models.values(), space):
         if (kind := InputKind.of(settings)) not in corpora:
             corpora[kind] = prepare(source, kind)
         windows = cut_windows(corpora[kind].train, corpora[kind].lexicon, settings)
         steps.append(Schedule(settings, windows.steps_an_epoch(settings.rows_per_step)).steps)
+
+    if "max_answer" not in {*fixed, *space, *sweep.varied, *sweep.settings}:
+        models = {name: _with_room(name, model, space, corpora) for name, model in models.items()}
 
     header = Header(
         id=uuid.uuid4().hex,

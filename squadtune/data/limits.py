@@ -1,0 +1,25 @@
+"""Fitting a preset's limit on answers, which was chosen for SQuAD, to data whose answers are longer."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from squadtune.data.lexicon import Encoded
+from squadtune.settings import Settings
+from squadtune.terminal import say
+
+ANSWERS_THAT_MUST_FIT = 0.95
+
+
+def _length_needed(train: Encoded) -> int:
+    first, last = train.tokens.covering_answers(train.examples)
+    lengths = (last - first + 1)[train.examples.located]
+    return int(np.quantile(lengths, ANSWERS_THAT_MUST_FIT, method="inverted_cdf")) if len(lengths) else 0
+
+
+def with_room_for_answers(name: str, settings: Settings, tokenised: Iterable[Encoded]) -> Settings:
+    """`tokenised` is the training set, in each way that these settings may read it."""
+    if (needed := max(map(_length_needed, tokenised))) <= settings.max_answer:
+        return settings
+    say(f"{name}: max_answer rises from {settings.max_answer} to {needed}, to fit nearly all the training answers.")
+    return settings.changed({"max_answer": needed})
