@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from squadtune import flags
 from squadtune.errors import UserError
-from squadtune.terminal import results, run_command, say, say_lines, table
+from squadtune.terminal import brief, results, run_command, say, say_lines, table
 
 if TYPE_CHECKING:
     from squadtune.export.answering import Model
@@ -23,7 +23,7 @@ def _show(arguments: argparse.Namespace, facts: Mapping[str, Any]) -> None:
     width = max(map(len, facts))
     for name, value in facts.items():
         if value is not None and not isinstance(value, list | dict):
-            print(f"{name:{width}}  {round(value, 6) if isinstance(value, float) else value}")
+            print(f"{name:{width}}  {brief(round(value, 6) if isinstance(value, float) else value)}")
 
 
 def _presets(arguments: argparse.Namespace) -> None:

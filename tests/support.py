@@ -1,6 +1,7 @@
 """Small data, and short ways to train on it."""
 
 import json
+import re
 from functools import cache
 from pathlib import Path
 
@@ -17,8 +18,15 @@ from squadtune.training.workbench import Workbench
 from squadtune.trial_folder import TrialFolder
 
 ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("results/published/*.md")]
 CPU = torch.device("cpu")
 SMALLEST_ENCODER = "google/bert_uncased_L-2_H-128_A-2"
+
+
+def blocks(*languages):
+    """The manual's examples, each with its language."""
+    fenced = rf"```({'|'.join(languages)})\n(.*?)```"
+    return [found for page in PAGES for found in re.findall(fenced, page.read_text(), re.DOTALL)]
 
 
 def shared(name):

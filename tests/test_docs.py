@@ -1,20 +1,16 @@
 """The manual's examples run, and its tables are whole."""
 
 import re
+import runpy
+import shlex
 
 import pytest
-from support import ROOT, tiny, trained, workbench
+from support import PAGES, ROOT, blocks, tiny, trained, workbench
 
+from squadtune import cli
 from squadtune.data.reading import read_examples
-from squadtune.presets import PRESETS
+from squadtune.presets import PRESETS, resolve
 from squadtune.settings import Settings
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(*languages):
-    fenced = rf"```({'|'.join(languages)})\n(.*?)```"
-    return [found for page in PAGES for found in re.findall(fenced, page.read_text(), re.DOTALL)]
 
 
 @pytest.mark.parametrize(
@@ -35,12 +31,33 @@ def test_example_files_are_read(suffix, content, tmp_path):
     assert read_examples(tmp_path / f"example.{suffix}").references[0] == ["1815"]
 
 
+def commands():
+    lines = [line for _, code in blocks("sh") for line in code.replace("\\\n", "").splitlines()]
+    found = (
+        re.search(r"\b(squadtune [a-z]+|python sweeps/).*?(?=\s+#|'$|$)", line.replace("cd squadtune", ""))
+        for line in lines
+        if "aws" not in line and "ray job" not in line
+    )
+    return sorted({match[0].replace("$DATA", "--train t --dev d").replace("$SMALL", "") for match in found if match})
+
+
+@pytest.mark.parametrize("command", commands())
+def test_commands_name_real_flags_and_settings(command):
+    program, *arguments = shlex.split(command)
+    if program == "squadtune":
+        parsed = cli._parser().parse_args(arguments)
+        assert resolve(dict(getattr(parsed, "set", ())) | {"preset": getattr(parsed, "preset", "bidaf")})
+    else:
+        sweep = runpy.run_path(str(ROOT / arguments[0]))["sweep"]
+        assert sweep.models(dict(sweep._parser().parse_args(arguments[1:]).set))
+
+
 def test_every_setting_and_preset_is_documented():
     named = set(re.findall(r"`([\w-]+)`", (ROOT / "docs" / "settings.md").read_text()))
     assert {*Settings().flat(), *PRESETS} <= named
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     targets = [target.partition("#")[0] for target in re.findall(r"\]\(([^)]+)\)", page.read_text())]
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -41,6 +41,7 @@ def prepare(source: Source, kind: InputKind) -> Corpus:
     if kind.vector_size and len(train) < _FEW_QUESTIONS and not (source.is_demo or source.limit):
         say(
             f"Warning: {len(train):,} questions are few for a model that starts from nothing. "
-            "The preset bert-cased fine-tunes a pretrained one, which needs far fewer."
+            "The preset bert-cased needs far fewer, above all with an encoder that already answers questions, such as "
+            "--set encoder=distilbert/distilbert-base-cased-distilled-squad."
         )
     return corpus

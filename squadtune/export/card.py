@@ -16,12 +16,13 @@ def model_card(manifest: Manifest, study: Study, trials: list[Trial], in_transfo
         {"test": test.scores} if test and [test.trial] == [t.number for t in trials] else {}
     )
     builder = f", model={manifest.builder}" if manifest.builder else ""
+    vectors = f" Word vectors: {_code(manifest.vectors)}." if manifest.vectors else ""
     abstains = "It never abstains." if manifest.threshold is None else "It abstains past a threshold chosen on dev."
     lines = [
         f"# Extractive question answering, from the sweep {_code(study.header.name)}",
         "",
         f"{'An ensemble of trials' if len(trials) > 1 else 'Trial'} {', '.join(str(t.number) for t in trials)}, "
-        f"trained on {_code(manifest.data)}. Word vectors, if it uses any: {_code(manifest.vectors)}.",
+        f"trained on {_code(manifest.data)}.{vectors}",
         "",
         "```python",
         "import squadtune",

@@ -72,7 +72,7 @@ def train(settings: Settings, source: Source, device: str, results: Path, *, fit
         threshold=best.threshold,
         dev=best.dev,
         data=source.title,
-        vectors=source.vectors_title,
+        vectors=source.vectors_title if lexicon.vector_size else "",
     )
     stem = settings.preset + ("-demo" if source.is_demo else "")
     with FileLock(models / ".lock"):

@@ -67,7 +67,7 @@ class SweepFiles:
             members=[trial.settings for trial in trials],
             builder=header.builder,
             data=header.data,
-            vectors=header.vectors,
+            vectors=header.vectors if InputKind.of(trials[0].settings).vector_size else "",
             threshold=best.threshold,
             dev=best.dev,
         )

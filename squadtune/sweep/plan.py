@@ -59,8 +59,7 @@ class Plan:
     def lines(self) -> Iterator[str]:
         header, corpus = self.header, next(iter(self.corpora.values()))
         sizes = f"{len(corpus.train.examples):,} to train on, {len(corpus.dev.examples):,} to score on"
-        has_words = any(kind.vector_size for kind in self.corpora)
-        yield f"Questions: {sizes}" + (f"; word vectors: {header.vectors}" if has_words else "")
+        yield f"Questions: {sizes}" + (f"; word vectors: {header.vectors}" if header.vectors else "")
         if header.grid:
             yield f"Comparing: {', '.join(header.models)}; every trial runs to the end"
         else:
@@ -132,7 +131,7 @@ def make_plan(sweep: Sweep, arguments: argparse.Namespace) -> Plan:
         demo=source.is_demo,
         data=source.title,
         data_fingerprint=source.fingerprint,
-        vectors=source.vectors_title,
+        vectors=source.vectors_title if any(kind.vector_size for kind in corpora) else "",
         input_fingerprints={f"{kind.vector_size} {kind.encoder}": c.lexicon.fingerprint for kind, c in corpora.items()},
         versions={package: version(package) for package in _RECORDED_VERSIONS},
     )

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -10,7 +11,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from support import command_json
+from support import blocks, command_json
 from sweep.launching import (
     NAME,
     TINY,
@@ -23,7 +24,7 @@ from sweep.launching import (
     wait_for,
 )  # fmt: skip
 
-from squadtune import load
+from squadtune import cli, load
 from squadtune.data.sources import Source
 
 pytestmark = pytest.mark.xdist_group("one finished sweep")
@@ -53,6 +54,18 @@ def test_a_sweep_ends_with_a_leaderboard_and_a_model_that_scores_as_it_says(orig
     assert model.evaluate(Source("demo", limit=96).splits[1])["f1"] == rows[0]["f1"]
     kept = sorted((path.parent.name, path.name[:7]) for path in (folder / "results" / NAME / "trials").glob("*/*"))
     assert kept == sorted((str(row["trial"]), "weights") for row in rows[:5])
+
+
+def test_the_manuals_examples_run_on_it(copied, monkeypatch, capsys):
+    monkeypatch.chdir(copied)
+    (session,) = (code for _, code in blocks("sh") if f"export {NAME}" in code)
+    for line in session.splitlines():
+        if (arguments := shlex.split(line, comments=True)[1:]) != ["ui"]:  # That serves until it is stopped.
+            cli.main(arguments)
+    assert "answer" in capsys.readouterr().out
+    (loading,) = (code for _, code in blocks("python") if "squadtune.load(" in code)
+    exec(loading, names := {})
+    assert names["found"].answer in "Ala later settled in Oakford." and 0 < names["found"].score <= 1
 
 
 def test_mlflow_shows_the_study_and_nothing_of_rays(original):
