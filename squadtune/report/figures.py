@@ -33,17 +33,32 @@ def _panels(rows: int, columns: int, height: float = 3.2) -> tuple[Figure, Any]:
     return figure, figure.subplots(rows, columns, squeeze=False)
 
 
+def _curve_groups(header: Header, trials: Sequence[Trial]) -> Iterator[tuple[str, str, list[Trial]]]:
+    """A label, a colour and its trials: by variant in a grid, and by state in a search."""
+    if header.grid:
+        for place, name in enumerate(header.models):
+            yield name, f"C{place}", [trial for trial in trials if trial.params["variant"] == name]
+    else:
+        for state in sorted({trial.state for trial in trials}, reverse=True):
+            yield state, _STATE_COLOURS.get(state, "#4c9a6a"), [trial for trial in trials if trial.state == state]
+
+
 def _curves(header: Header, trials: Sequence[Trial], winner: Trial) -> Figure:
     figure, ((axes,),) = _panels(1, 1, 4)
-    for state in dict.fromkeys(sorted((trial.state for trial in trials), reverse=True)):
-        lines = [[(p.epoch, p.dev["f1"]) for p in t.curve] for t in trials if t.state == state and t.curve]
-        if lines:
-            colour = _STATE_COLOURS.get(state, "#4c9a6a")
+    for label, colour, group in _curve_groups(header, trials):
+        if lines := [[(p.epoch, p.dev["f1"]) for p in trial.curve] for trial in group if trial.curve]:
             axes.add_collection(LineCollection(lines, colors=colour, linewidths=1))
             ends = zip(*(line[-1] for line in lines), strict=True)
-            axes.scatter(*ends, s=18, color=colour, marker="o" if state == "complete" else "x", label=state)
+            marker = "o" if header.grid or label == "complete" else "x"
+            axes.scatter(*ends, s=18, color=colour, marker=marker, label=label)
     epochs, scores = zip(*((point.epoch, point.dev["f1"]) for point in winner.curve), strict=True)
-    axes.plot(epochs, scores, color=_ORANGE, linewidth=2, label=f"the model kept, trial {winner.number}")
+    axes.plot(
+        epochs,
+        scores,
+        color="black" if header.grid else _ORANGE,
+        linewidth=2,
+        label=f"the model kept, trial {winner.number}",
+    )
     for fraction in header.rungs if "epochs" not in header.space else ():
         axes.axvline(fraction * header.preset.epochs, color=_GREY, linestyle=":", linewidth=1)
     axes.set(xlabel="epoch", ylabel="dev F1", xlim=0)

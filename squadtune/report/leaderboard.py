@@ -1,5 +1,6 @@
 """A sweep's trials, best first: as rows, as a table for Python or a spreadsheet, and for the terminal."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -86,6 +87,10 @@ def _paper_f1(header: Header, row: Row) -> str:
     return f"{preset.paper[1]:g}" if preset and preset.paper and not (header.builder or header.demo) else ""
 
 
+def _epochs_cell(epochs: float | None) -> str:
+    return "" if epochs is None else "not reached" if epochs == math.inf else f"{epochs:.3g}"
+
+
 def comparison_cells(header: Header, comparison: Comparison) -> Cells:
     rows = comparison.rows
     columns = {
@@ -96,6 +101,8 @@ def comparison_cells(header: Header, comparison: Comparison) -> Cells:
         "paper's F1, on its data": [_paper_f1(header, row) for row in rows],
         "paper's gain": [f"{gain:+g}" if (gain := header.paper_gains.get(row.arm.label)) else "" for row in rows],
     }
+    if target := header.target_f1:
+        columns[f"epochs to F1 {target:g}"] = [_epochs_cell(row.arm.epochs_to(target)) for row in rows]
     shown = {heading: cells for heading, cells in columns.items() if any(cells)}
     return list(shown), list(map(list, zip(*shown.values(), strict=True)))
 

@@ -1,5 +1,6 @@
 """Settings that are run on several seeds to be compared: a grid's variants, or a search's best and its preset."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,6 +36,11 @@ class Arm:
         scores = [run.best.dev["f1"] for run in self.complete if run.best]
         broke = any(run.broken for run in self.runs)
         return statistics.mean(scores) if scores and not broke else None
+
+    def epochs_to(self, f1: float) -> float | None:
+        """The median over seeds of the first evaluation with this score; infinite if most never have it."""
+        firsts = [next((p.epoch for p in run.curve if p.dev["f1"] >= f1), math.inf) for run in self.complete]
+        return None if self.mean is None else statistics.median(firsts)
 
 
 def confirming_runs(confirm: int) -> int:

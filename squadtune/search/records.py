@@ -29,6 +29,7 @@ class Header(BaseModel):
     models: dict[str, Settings]  # The fixed settings of each variant of a grid, or of each preset of a search.
     builder: str | None
     paper_gains: dict[str, float] = {}
+    target_f1: float | None = None
     rungs: list[float]
     demo: bool
     data: str

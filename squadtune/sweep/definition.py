@@ -38,6 +38,7 @@ class Sweep:
     variants: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
     seeds: int = 3
     paper_gains: Mapping[str, float] = field(default_factory=dict)
+    target_f1: float | None = None
     model: Callable[..., Any] | None = None
     own: Mapping[str, Value] = field(default_factory=dict)
 
@@ -99,6 +100,8 @@ class Sweep:
             raise UserError("A sweep needs either a space to search or variants to compare, and not both.")
         if not all(type(number) is int and number > 0 for number in (self.trials, self.seeds)):
             raise UserError("trials and seeds must be whole numbers of at least 1.")
+        if self.target_f1 is not None and not (isinstance(self.target_f1, int | float) and 0 < self.target_f1 <= 100):
+            raise UserError("target_f1 must be a number above 0 and up to 100.")
         for own, default in self.own.items():
             if not own.isidentifier() or own in (*Settings.model_fields, "variant") or not isinstance(default, Value):
                 raise UserError(f"{own!r} cannot be an own setting. It needs a new name, and a number or text.")

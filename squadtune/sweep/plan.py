@@ -127,6 +127,7 @@ def make_plan(sweep: Sweep, arguments: argparse.Namespace) -> Plan:
         models=models,
         builder=getattr(sweep.model, "__name__", "builder") if sweep.model else None,
         paper_gains={} if source.is_demo else dict(sweep.paper_gains),
+        target_f1=sweep.target_f1,
         rungs=[] if sweep.variants else default_rungs(min(steps)),
         demo=source.is_demo,
         data=source.title,

@@ -29,7 +29,8 @@ GRID = f"""
 from squadtune import Sweep
 settings = {{"encoder": {SMALLEST_ENCODER!r}, "epochs": 2, "batch_size": 8}}
 variants = {{{SCRIPT!r}: {{"lr": 1e-7}}, "fast": {{"lr": 1e-3}}}}
-Sweep("grid", preset="bert-uncased", settings=settings, variants=variants, paper_gains={{"fast": 1.5}}).main()
+shown = {{"paper_gains": {{"fast": 1.5}}, "target_f1": 99}}
+Sweep("grid", preset="bert-uncased", settings=settings, variants=variants, **shown).main()
 """
 
 
@@ -159,6 +160,7 @@ def test_a_grid_gets_intervals_and_its_encoder_exports_to_transformers(swept, tm
         tmp_path, "--data", "demo", "--limit", "64", "--trials", "4", "--parallel", "1", script="grid.py"
     ).finish()
     assert "“fast” has the best mean F1" in printed and printed.count("2 of 2") == 2 and "±" in printed
+    assert "epochs to F1 99" in printed and printed.count("not reached") == 2
     assert SCRIPT not in (tmp_path / "results" / "grid-demo" / "report.html").read_text()
     command_json(capsys, "export", "grid-demo", tmp_path / "kept", "--results", tmp_path / "results")
 

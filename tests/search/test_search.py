@@ -1,4 +1,5 @@
 import json
+import math
 import operator
 import random
 import runpy
@@ -108,6 +109,15 @@ def test_a_grid_gives_every_variant_each_seed(tmp_path):
     assert [(s.cell, s.attention, s.seed) for s in started] == [
         (cell, attention, seed) for seed in (0, 1) for cell, attention in (("gru", "bidaf"), ("lstm", "coattention"))
     ]
+
+
+def test_epochs_to_a_score_are_the_median_over_seeds(tmp_path):
+    search = Search(Study.create(tmp_path, header(variants={"quick": {}, "slow": {"lr": 1e-5}})), Budget(6))
+    for scores in [(60, 50, 70), (1, 2, 55), (1, 55, 70), (1, 2, 3), (1, 2, 3), (1, 2, 3)]:
+        number = search.start_next().number
+        for step, f1 in enumerate(scores, 1):
+            search.record(number, point(step, f1), last=step == 3)
+    assert [arm.epochs_to(55) for arm in arms_of(search.study)] == [2, math.inf]
 
 
 def test_the_best_evaluation_counts_once_and_a_broken_trial_cannot_win(tmp_path):
