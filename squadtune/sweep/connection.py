@@ -97,9 +97,8 @@ def connected(resources: Resources) -> Iterator[Path]:
         if resources.address:
             join(resources.address)
         else:
-            with signals.despite_ray():
+            with signals.despite_ray(), janitor.adopting():
                 _start_here(resources, scratch)
-            janitor.adopt_new_processes()
         _send_neighbours_by_value()
         yield scratch
     finally:

@@ -3,10 +3,15 @@
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
+
+
+def _descendants() -> set[int]:
+    return {process.pid for process in psutil.Process().children(recursive=True)}
 
 
 class Janitor:
@@ -16,14 +21,17 @@ class Janitor:
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
         )
-        self._others = {process.pid for process in psutil.Process().children(recursive=True)}
 
-    def adopt_new_processes(self) -> None:
-        """Those that the driver has started since the janitor."""
+    @contextmanager
+    def adopting(self) -> Iterator[None]:
+        """Takes on the processes that the block starts, even if it is interrupted."""
         assert self._process.stdin
-        started = {process.pid for process in psutil.Process().children(recursive=True)} - self._others
-        self._process.stdin.write("".join(f"{pid}\n" for pid in started).encode())
-        self._process.stdin.flush()
+        others = _descendants()
+        try:
+            yield
+        finally:
+            self._process.stdin.write("".join(f"{pid}\n" for pid in _descendants() - others).encode())
+            self._process.stdin.flush()
 
     def clear_up(self) -> None:
         self._process.communicate()
@@ -34,6 +42,9 @@ if __name__ == "__main__":
     for line in sys.stdin:  # Ends when the driver does.
         with suppress(psutil.Error):
             adopted.append(psutil.Process(int(line)))  # It will not mistake a later process with the same id.
+    for process in list(adopted):
+        with suppress(psutil.Error):
+            adopted += process.children(recursive=True)  # Ray may still have been starting.
     for process in adopted:
         with suppress(psutil.Error):
             process.kill()

@@ -49,7 +49,7 @@ class Launch:
                 process.kill()
 
     def processes(self):
-        everyone = psutil.process_iter(["environ"])
+        everyone = psutil.process_iter(["environ", "name"])
         return [process for process in everyone if (process.info["environ"] or {}).get("LAUNCH_MARK") == self.mark]
 
     def workers(self):

@@ -6,6 +6,7 @@ import signal
 import socket
 from pathlib import Path
 
+import pytest
 from sweep.launching import (
     NAME,
     TINY,
@@ -98,9 +99,10 @@ def test_two_sweeps_start_at_once_in_one_results_folder(tmp_path):
             check_mirror(tmp_path, name)
 
 
-def test_sigterm_while_ray_starts_stops_the_sweep_like_any_other(tmp_path):
+@pytest.mark.parametrize("started", ["gcs_server", "raylet"])
+def test_sigterm_while_ray_starts_stops_the_sweep_and_leaves_no_process(started, tmp_path):
     with Launch(tmp_path, *TINY) as launch:
-        wait_for(lambda: any(process.name() == "gcs_server" for process in launch.processes()))
+        wait_for(lambda: any(process.info["name"] == started for process in launch.processes()))
         launch.process.terminate()
         errors = launch.finish(130)[1]
     assert "same command" in errors and "Traceback" not in errors
