@@ -10,12 +10,13 @@ from rich.table import Table
 
 from squadtune.curves import throughput
 from squadtune.export.sweep_files import SweepFiles
-from squadtune.presets import PRESETS
+from squadtune.presets import PRESETS, resolve
 from squadtune.report.comparison import Comparison, Row
 from squadtune.search.arms import PRESET
 from squadtune.search.records import Header, Trial, ranked
 from squadtune.search.study import Study
-from squadtune.terminal import brief, table
+from squadtune.settings import Settings, Value
+from squadtune.terminal import brief, describe, table
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -82,6 +83,18 @@ def trial_table(header: Header, trials: Sequence[Trial], epochs_now: dict[int, f
     return table(*trial_cells(header, trials, epochs_now))
 
 
+def _unlike_its_preset(settings: Settings) -> dict[str, Value]:
+    usual = resolve({"preset": settings.preset}, own=settings.own).flat()
+    return {name: value for name, value in settings.in_effect().items() if value != usual[name]}
+
+
+def departures(header: Header) -> str:
+    """What all trials fix otherwise than their preset does. Without it, a shrunken model would pass for the paper's."""
+    first, *others = map(_unlike_its_preset, header.models.values())
+    shared = {k: v for k, v in first.items() if k not in header.space and all(other.get(k) == v for other in others)}
+    return f"Unlike the preset, every trial has {describe(shared)}." if shared else ""
+
+
 def _paper_f1(header: Header, row: Row) -> str:
     preset = PRESETS.get(header.preset.preset if row.arm.label == PRESET else row.arm.label)
     return f"{preset.paper[1]:g}" if preset and preset.paper and not (header.builder or header.demo) else ""
@@ -109,7 +122,8 @@ def comparison_cells(header: Header, comparison: Comparison) -> Cells:
 
 def leaderboard_view(files: SweepFiles) -> RenderableType:
     header, trials, comparison = files.study.header, standings(files.study), Comparison(files)
-    parts: list[RenderableType] = [f"{header.name}: dev scores on {header.data}", trial_table(header, trials)]
+    parts: list[RenderableType] = [f"{header.name}: dev scores on {header.data}", *filter(None, [departures(header)])]
+    parts += [trial_table(header, trials)]
     parts += [f"Trial {t.number} {t.state}: {t.reason}" for t in files.study.trials if t.broken]
     if any(row.arm.runs for row in comparison.rows):
         parts += ["", table(*comparison_cells(header, comparison))]

@@ -16,7 +16,7 @@ from squadtune.files import appearing_whole
 from squadtune.presets import PAPER_DATA, PRESETS
 from squadtune.report import effects, figures, mistakes
 from squadtune.report.comparison import Comparison
-from squadtune.report.leaderboard import comparison_cells, standings, trial_cells
+from squadtune.report.leaderboard import comparison_cells, departures, standings, trial_cells
 from squadtune.search.arms import in_winning_order
 from squadtune.search.records import Header, Trial
 from squadtune.terminal import describe
@@ -64,6 +64,7 @@ def write_report(files: SweepFiles) -> Path:
         comparison_cells=comparison_cells(header, comparison),
         trial_cells=trial_cells(header, trials),
         broken=[trial for trial in study.trials if trial.broken],
+        departures=departures(header),
         paper=_paper(header, winner),
         advice=list(effects.advice(header, winner)),
         savings=effects.savings(trials),

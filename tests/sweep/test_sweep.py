@@ -50,6 +50,7 @@ def test_a_sweep_ends_with_a_leaderboard_and_a_model_that_scores_as_it_says(orig
     assert {row["state"] for row in rows} == {"complete", "stopped"}
     assert [row["f1"] for row in rows] == sorted((row["f1"] for row in rows), reverse=True)
     assert all(part in printed for part in ("generated data", f"Trial {rows[0]['trial']} leads", "squadtune ui"))
+    assert "every trial has vector_size=32 hidden=8 ema=0.999 batch_size=16 epochs=24 eval_every=4." in printed
     model = load(folder / re.search(r"Model: (\S+)", printed)[1])
     assert model.evaluate(Source("demo", limit=96).splits[1])["f1"] == rows[0]["f1"]
     kept = sorted((path.parent.name, path.name[:7]) for path in (folder / "results" / NAME / "trials").glob("*/*"))
