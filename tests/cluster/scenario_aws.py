@@ -46,7 +46,8 @@ def check_the_cluster_file():
 def check_a_sweep_outlives_its_head():
     bucket = f"squadtune-{boto3.client('sts').get_caller_identity()['Account']}"
     storage = f"s3://test:s3cr3t@{bucket}?endpoint_override=127.0.0.1:5555&scheme=http&region=us-west-2"
-    sweep = *TINY, "--set", "epochs=72", "--set", "eval_every=9", "--trials", "2", "--parallel", "1"
+    # Trial 1 reports many times before its only rung, so it is still running when the head is killed.
+    sweep = *TINY, "--set", "epochs=64", "--set", "eval_every=2", "--trials", "2", "--parallel", "1"
     head, other, laptop = (HERE / name for name in ("head", "other", "laptop"))
     for folder in (head, other, laptop):
         folder.mkdir()

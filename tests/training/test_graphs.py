@@ -1,3 +1,6 @@
+import weakref
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -36,6 +39,22 @@ def test_a_warm_gpu_worker_takes_the_next_trials_rates(compiled, tmp_path, monke
     after = trained(warm, settings, tmp_path / "after")
     assert after._trainer is before._trainer
     assert losses(after) == pytest.approx(losses(trained(workbench(limit=200), settings, tmp_path / "cpu")), rel=0.03)
+
+
+def test_every_step_goes_through_the_same_two_graphs(tmp_path, monkeypatch):
+    """With a stand-in for the graphs, which need a GPU."""
+    plain, graphs = trained(workbench(), tiny(), tmp_path / "plain"), []
+    monkeypatch.setattr(trainer, "has_bfloat16", lambda device: True)
+    monkeypatch.setattr(trainer, "Graphed", lambda function: graphs.append(Mock(wraps=function)) or graphs[-1])
+    run = trained(workbench(), tiny(), tmp_path / "graphed")
+    assert [graph.call_count for graph in graphs] == [run.step] * 2 and losses(run) == losses(plain)
+
+
+def test_a_cpu_trainer_is_freed_without_the_garbage_collector():
+    bench = workbench()
+    dropped = weakref.ref(bench.trainer(tiny(), 1))
+    bench.drop_trainer()
+    assert dropped() is None
 
 
 @pytest.mark.parametrize("changes", [{}, {"preset": "dcn", "characters": True, "self_attention": True}])
