@@ -68,7 +68,7 @@ def test_labels_are_checked_against_the_context(answer, expected):
         ("a.json", '{"data": "é"}'.encode("latin-1"), "not UTF-8"),
         ("a.json", json.dumps({"data": [{"paragraphs": [{"qas": []}]}]}).encode(), "context"),
         ("a.json", squad_json(QUESTIONS).replace('"answers"', '"anwsers"').encode(), "answers"),
-        ("a.json.gz", gzip.compress(b"{}" * 99)[:-9], "cut short"),
+        ("a.json.gz", gzip.compress(b"{}" * 99, mtime=0)[:-9], "cut short"),
         ("a.parquet", b"nonsense", "Parquet"),
     ],
 )
