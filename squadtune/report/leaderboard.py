@@ -15,7 +15,6 @@ from squadtune.report.comparison import Comparison, Row
 from squadtune.search.arms import PRESET
 from squadtune.search.records import Header, Trial, ranked
 from squadtune.search.study import Study
-from squadtune.settings import Settings, Value
 from squadtune.terminal import brief, describe, table
 
 if TYPE_CHECKING:
@@ -83,16 +82,15 @@ def trial_table(header: Header, trials: Sequence[Trial], epochs_now: dict[int, f
     return table(*trial_cells(header, trials, epochs_now))
 
 
-def _unlike_its_preset(settings: Settings) -> dict[str, Value]:
-    usual = resolve({"preset": settings.preset}, own=settings.own).flat()
-    return {name: value for name, value in settings.in_effect().items() if value != usual[name]}
-
-
 def departures(header: Header) -> str:
     """What all trials fix otherwise than their preset does. Without it, a shrunken model would pass for the paper's."""
-    first, *others = map(_unlike_its_preset, header.models.values())
-    shared = {k: v for k, v in first.items() if k not in header.space and all(other.get(k) == v for other in others)}
-    return f"Unlike the preset, every trial has {describe(shared)}." if shared else ""
+    presets = [resolve({"preset": model.preset}, own=model.own).flat() for model in header.models.values()]
+    unlike = {
+        name: value
+        for name, value in header.shared_settings.items()
+        if name not in header.space and all(preset[name] != value for preset in presets)
+    }
+    return f"Unlike the preset, every trial has {describe(unlike)}." if unlike else ""
 
 
 def _paper_f1(header: Header, row: Row) -> str:

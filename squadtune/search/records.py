@@ -44,6 +44,12 @@ class Header(BaseModel):
         return next(iter(self.models.values()))
 
     @property
+    def shared_settings(self) -> dict[str, Value]:
+        """Those that are in effect, with one value, in every model."""
+        first, *others = (settings.in_effect() for settings in self.models.values())
+        return {name: value for name, value in first.items() if all(other.get(name) == value for other in others)}
+
+    @property
     def param_names(self) -> list[str]:
         return ["variant", "seed"] if self.grid else list(self.space)
 

@@ -90,9 +90,7 @@ def trial_run(header: Header, trial: Trial) -> RunView:
 
 def sweep_run(header: Header, progress: Progress, trials: Sequence[Trial], has_driver: bool) -> RunView:
     state = "running" if has_driver else {"unfinished": "interrupted"}.get(progress.outcome, progress.outcome)
-    first, *others = (settings.in_effect() for settings in header.models.values())
-    params = {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
-    params |= {key: str(values) for key, values in header.space.items()}
+    params = header.shared_settings | {key: str(values) for key, values in header.space.items()}
     ended = max(map(_ended, trials), default=header.created)
     points, tags = [], _shared_tags(header)
     leader = next(iter(ranked(trial for trial in trials if not trial.confirms)), None)
