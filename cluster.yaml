@@ -2,7 +2,8 @@
 # docs/cluster.md has the one set-up command to run first. Run `ray up cluster.yaml` from this folder.
 #
 # Cost: at most about $4.30 an hour, which is the head ($0.19) and four workers ($1.01 each) at on-demand list
-# prices in us-west-2, with their disks. Spot workers cost less. The head bills until `ray down cluster.yaml`.
+# prices in us-west-2, with their disks. Spot workers cost less. The head bills about $155 a month until
+# `ray down cluster.yaml`; cluster/overnight.sh runs a sweep and then ends the cluster.
 
 cluster_name: squadtune
 max_workers: 4
@@ -29,9 +30,10 @@ available_node_types:
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 150, VolumeType: gp3, Encrypted: true}
-  gpu:
+  # Ray goes on asking for a type that AWS has run out of, so each type may be only half of the workers.
+  a10g:
     min_workers: 0
-    max_workers: 4
+    max_workers: 2
     resources: {CPU: 4, GPU: 1}
     node_config:
       InstanceType: g5.xlarge  # One A10G with 24 GB.
@@ -39,19 +41,31 @@ available_node_types:
       IamInstanceProfile: {Name: squadtune-worker}
       ImageId: *image
       BlockDeviceMappings: *disk
+  l4:
+    min_workers: 0
+    max_workers: 2
+    resources: {CPU: 4, GPU: 1}
+    node_config:
+      InstanceType: g6.xlarge  # One L4 with 24 GB, which costs a little less.
+      InstanceMarketOptions: {MarketType: spot}
+      IamInstanceProfile: {Name: squadtune-worker}
+      ImageId: *image
+      BlockDeviceMappings: *disk
 
-# Only the code: never results or venvs.
+# Only the code. sweeps/.gitignore keeps out results, which `rsync_exclude` would also hide from `ray rsync-down`.
 file_mounts:
   ~/squadtune/pyproject.toml: pyproject.toml
   ~/squadtune/README.md: README.md
   ~/squadtune/squadtune: squadtune
   ~/squadtune/sweeps: sweeps
   ~/squadtune/cluster: cluster
-rsync_exclude: ["__pycache__", "results", ".venv", "venv"]
+rsync_exclude: ["__pycache__", ".venv", "venv"]
+rsync_filter: [".gitignore"]
 cluster_synced_files: [~/.squadtune-versions]
 
 setup_commands:
-  - bash ~/squadtune/cluster/environment.sh cuda "s3://squadtune-$(aws sts get-caller-identity --query Account --output text)"
+  # What a worker costs an hour, for --plan and --cost. This on-demand price is the most that a spot worker can cost.
+  - bash ~/squadtune/cluster/aws-environment.sh 1.01
 head_setup_commands:
   - bash ~/squadtune/cluster/install.sh head
 worker_setup_commands:
@@ -59,8 +73,8 @@ worker_setup_commands:
 
 head_start_ray_commands:
   - ray stop
-  - ulimit -n 65536; ray start --head --port=6379 --num-cpus=0 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
-  - mkdir -p ~/squadtune/results && cd ~/squadtune && tmux new -d 'squadtune ui --port 5000'
+  - ulimit -n 65536; ray start --head --disable-usage-stats --port=6379 --num-cpus=0 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
+  - bash ~/squadtune/cluster/restart-ui.sh
 worker_start_ray_commands:
   - ray stop
   - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379

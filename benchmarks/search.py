@@ -23,7 +23,7 @@ from search_tasks import FAMILIES, PROGRESS, load_task, runs_of
 
 from squadtune import ASHA, uniform
 from squadtune.evaluation.curves import Evaluation
-from squadtune.search.budget import TimeBudget
+from squadtune.search.budget import Budget
 from squadtune.search.designs import design_of
 from squadtune.search.records import Record, SweepSpec
 from squadtune.settings import Settings
@@ -77,7 +77,7 @@ def our_results(task, workers, seed, trials=10**6, budget=np.inf):
     record = Record(spec_for(task, seed))
     executor = ReplayExecutor(reports_of, until=lambda: executor.clock() * workers > budget)
     schedulers = design_of(record.spec).schedulers(trials)
-    executor.run(Driver(record, schedulers, TimeBudget(record, slots=workers, clock=executor.clock)))
+    executor.run(Driver(record, schedulers, Budget(record, slots=workers, clock=executor.clock)))
     return sorted(results, key=lambda result: result[0])
 
 

@@ -5,7 +5,7 @@ Description: Storage and instance roles for squadtune
 Resources:
   Bucket:
     Type: AWS::S3::Bucket
-    DeletionPolicy: Retain  # It holds the results.
+    DeletionPolicy: RetainExceptOnCreate  # It holds the results. One that a failed stack left would block the next try.
     Properties:
       BucketName: {Fn::Sub: "squadtune-${AWS::AccountId}"}
       PublicAccessBlockConfiguration:
@@ -47,9 +47,14 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              - {Effect: Allow, Action: ["ec2:Describe*", "ec2:RunInstances", "ec2:CreateTags"], Resource: "*"}
+              - {Effect: Allow, Action: ["ec2:Describe*", "ec2:RunInstances"], Resource: "*"}
+              # Only what it launches. If it could tag any instance as the cluster's, it could end any.
               - Effect: Allow
-                Action: [ec2:TerminateInstances, ec2:StopInstances]
+                Action: ec2:CreateTags
+                Resource: "*"
+                Condition: {StringEquals: {"ec2:CreateAction": RunInstances}}
+              - Effect: Allow
+                Action: [ec2:CreateTags, ec2:TerminateInstances, ec2:StopInstances]
                 Resource: "*"
                 Condition: {StringLike: {"aws:ResourceTag/ray-cluster-name": "squadtune*"}}
               - {Effect: Allow, Action: "iam:PassRole", Resource: {Fn::GetAtt: [WorkerRole, Arn]}}

@@ -68,12 +68,14 @@ class Sweep(SweepDefinition):
                 executor.start_host()
 
             from squadtune.cli.display import SweepDisplay
-            from squadtune.sweep.launch import describe_plan, launch
+            from squadtune.sweep.estimates import describe_plan
+            from squadtune.sweep.launch import launch
             from squadtune.sweep.plan import make_plan
 
-            plan = make_plan(self, checked, executor.cluster_gpus)
+            plan = make_plan(self, checked, executor)
             if checked.plan:
-                print(*describe_plan(plan), sep="\n")
+                for line in describe_plan(plan):
+                    print(line, flush=True)
                 return None
             return launch(plan, executor, Observer() if quiet else SweepDisplay(checked))
 

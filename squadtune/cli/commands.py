@@ -142,7 +142,8 @@ def run_report(arguments: argparse.Namespace) -> None:
 def run_export(arguments: argparse.Namespace) -> None:
     from squadtune.inference.exporting import export_model
 
-    show(arguments, export_model(arguments.name, arguments.folder, top=arguments.top, results=arguments.results))
+    choices = {name: getattr(arguments, name) for name in ("top", "trial", "results", "storage")}
+    show(arguments, export_model(arguments.name, arguments.folder, **choices))
     _refresh(_open_sweep(arguments.results, arguments.name))
 
 

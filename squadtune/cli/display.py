@@ -12,7 +12,7 @@ from squadtune.cli.terminal import notices, progress_bar, results, say, table
 from squadtune.cli.views import leaderboard_view
 from squadtune.errors import redact
 from squadtune.report.leaderboard import trial_cells
-from squadtune.search.budget import format_duration
+from squadtune.search.budget import describe_spending, format_dollars, format_duration
 from squadtune.search.conclusion import Conclusion
 from squadtune.search.records import UNTOUCHED, Trial, ranked
 from squadtune.search.sweep_files import SweepFiles
@@ -24,7 +24,6 @@ from squadtune.sweep.options import RunOptions
 
 _BEST_SHOWN = 8
 _SECONDS_BETWEEN_DRAWS = 0.5
-_SECONDS_BEFORE_SAYING_WE_WAIT = 30
 
 
 class SweepDisplay(Observer):
@@ -32,7 +31,6 @@ class SweepDisplay(Observer):
         self._options = options
         self._is_showing = False
         self._has_run = False
-        self._most_workers = 1
         self._epochs_now: dict[int, float] = {}
         self._live = Live(console=notices, transient=True, auto_refresh=False, redirect_stdout=False)
         self._drawn = 0.0
@@ -40,7 +38,6 @@ class SweepDisplay(Observer):
     def on_trials_begin(self, driver: Driver) -> None:
         self._driver = driver
         self._is_showing = True
-        self._last_busy = time.monotonic()
         if not self._has_run and any(not trial.unfinished for trial in driver.record.searched):
             say(f"Continuing: {self._count_done()}.")
         self._has_run = True
@@ -63,7 +60,9 @@ class SweepDisplay(Observer):
         leader = next(iter(ranked(driver.record.searched)), None)
         if leader and leader.best:
             parts.append(f"best {driver.record.spec.objective.label} {leader.score:.2f} (trial {leader.number})")
-        left = min(driver.seconds_to_go(self._most_workers), driver.budget.left)
+        if driver.record.progress.price:
+            parts.append(f"{format_dollars(driver.record.progress.dollars)} spent")
+        left = min(driver.seconds_to_go(), driver.seconds_left)
         if 0 < left < math.inf:
             parts.append(f"about {format_duration(left)} left")
         return ", ".join(parts)
@@ -73,12 +72,6 @@ class SweepDisplay(Observer):
 
     def on_tick(self) -> None:
         now = time.monotonic()
-        if workers := self._driver.running:
-            self._most_workers = max(workers, self._most_workers)
-            self._last_busy = now
-        elif self._options.address and now - self._last_busy > _SECONDS_BEFORE_SAYING_WE_WAIT:
-            say("Waiting for a worker. A cloud node takes some minutes to start; `ray status` shows how it is going.")
-            self._last_busy = math.inf
         if notices.is_terminal and now - self._drawn > _SECONDS_BETWEEN_DRAWS:
             self._drawn = now
             record = self._driver.record
@@ -112,11 +105,14 @@ class SweepDisplay(Observer):
         print("\nBest settings:", format_params(conclusion.winner.params) or "no training")
         is_untouched = conclusion.winner.confirms == UNTOUCHED
         print(f"Model: {files.model} ({UNTOUCHED if is_untouched else f'trial {conclusion.winner.number}'})")
-        if files.study.progress.refit:
+        progress = files.study.progress
+        if progress.refit and not progress.stopped_by:
             about = (
                 "the same, since no training won" if is_untouched else "trained on the dev questions too, so unscored"
             )
             print(f"Refit: {files.refit} ({about})")
+        if spent := describe_spending(progress):
+            print(f"Spent: {spent}")
         print(f"Report: {files.report}")
         print("MLflow:", redact(options.tracking_uri) if options.tracking_uri else ui_command, flush=True)
 

@@ -3,15 +3,31 @@
 import argparse
 import os
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
 from squadtune.errors import UserError
+from squadtune.evaluation.scoring_rules import ScoringRule
 from squadtune.sweep.options import RunOptions, parse_duration
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. See `{self.prog} --help`.")
+
+
+class CommandParser(Parser):
+    """Flags may stand between positional arguments, as in `add NAME --like 3 lr=0.01`."""
+
+    _is_intermixing = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self._is_intermixing:  # Argparse calls back here for each of its two passes.
+            return super().parse_known_args(args, namespace)
+        self._is_intermixing = True
+        try:
+            return self.parse_known_intermixed_args(args, namespace)
+        finally:
+            self._is_intermixing = False
 
 
 def whole_number(text: str, least: int = 0) -> int:
@@ -31,7 +47,7 @@ def seconds(text: str) -> float:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def _assignment(text: str) -> tuple[str, str]:
+def assignment(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"expected KEY=VALUE, not {text!r}")
@@ -59,7 +75,7 @@ def add_limit(parser: argparse.ArgumentParser) -> None:
 
 def add_set(parser: argparse.ArgumentParser) -> None:
     about = "fix a setting; repeatable"
-    parser.add_argument("--set", type=_assignment, action="append", default=[], metavar="KEY=VALUE", help=about)
+    parser.add_argument("--set", type=assignment, action="append", default=[], metavar="KEY=VALUE", help=about)
 
 
 def add_files(parser: argparse.ArgumentParser, flag: str, about: str) -> None:
@@ -68,7 +84,7 @@ def add_files(parser: argparse.ArgumentParser, flag: str, about: str) -> None:
 
 def add_scoring(parser: argparse.ArgumentParser) -> None:
     about = "what F1 counts (default: characters for Chinese, Japanese, Korean and Thai, otherwise squad's words)"
-    parser.add_argument("--scoring", choices=("squad", "mlqa", "korquad"), help=about)
+    parser.add_argument("--scoring", choices=get_args(ScoringRule), help=about)
 
 
 def add_answering(parser: argparse.ArgumentParser) -> None:

@@ -4,12 +4,12 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from squadtune.cli import answer_commands, commands, flags
+from squadtune.cli import answer_commands, commands, flags, steering_commands
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = flags.Parser(prog="squadtune", description="Train, tune and use extractive question-answering models.")
-    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND", parser_class=flags.CommandParser)
 
     def command(name: str, run: Callable[[argparse.Namespace], None], about: str) -> argparse.ArgumentParser:
         added = subparsers.add_parser(name, help=about, description=about)
@@ -81,15 +81,27 @@ def build_parser() -> argparse.ArgumentParser:
     flags.add_scoring(analyze)
     flags.add_answering(analyze)
 
+    flags.add_results(
+        command("list", steering_commands.run_list, "List the sweeps, with their states and best scores.")
+    )
+    add = command("add", steering_commands.run_add, "Queue a trial, also while the sweep runs.")
+    stop = command("stop", steering_commands.run_stop, "Stop one trial, or end the sweep with its best model so far.")
+    finish = command("finish", steering_commands.run_finish, "Have a paused or stopped trial trained to its end.")
     leaderboard = command("leaderboard", commands.run_leaderboard, "Rank a sweep's trials, also while it runs.")
     report = command("report", commands.run_report, "Write a sweep's report, one HTML page.")
     export = command("export", commands.run_export, "Write a sweep's winning model as a self-contained folder.")
-    for about_a_sweep in (leaderboard, report, export):
+    for about_a_sweep in (add, stop, finish, leaderboard, report, export):
         about_a_sweep.add_argument("name")
         flags.add_results(about_a_sweep)
+    add.add_argument("params", type=flags.assignment, nargs="*", metavar="KEY=VALUE", help="the sampler picks the rest")
+    add.add_argument("--like", type=flags.whole_number, metavar="N", help="start from the settings of trial N")
+    stop.add_argument("trial", type=flags.whole_number, nargs="?", metavar="N", help="default: the whole sweep")
+    finish.add_argument("trial", type=flags.whole_number, metavar="N")
     leaderboard.add_argument("--csv", action="store_true", help="print the result as CSV")
     export.add_argument("folder", type=Path)
     export.add_argument("--top", type=flags.positive_int, default=1, metavar="K", help="an ensemble of the best K")
+    export.add_argument("--trial", type=flags.whole_number, metavar="N", help="this trial, in place of the winner")
+    export.add_argument("--storage", metavar="URI", help="a running cluster sweep's (default: SQUADTUNE_STORAGE)")
 
     fetch = command("fetch", commands.run_fetch, "Bring sweeps from a cluster's storage into the results folder.")
     fetch.add_argument("storage", help="the folder or S3 URI that the sweep had as --storage")

@@ -16,6 +16,8 @@ def parse_sweep_flags(
     add = parser.add_argument
     add("--trials", type=flags.positive_int, metavar="N", help="the number of trials")
     add("--time", type=flags.seconds, metavar="30m", help="the longest to run, over all launches")
+    add("--cost", type=float, metavar="DOLLARS", help="the most to spend on workers, over all launches")
+    add("--price", type=float, metavar="DOLLARS", help="what a worker costs an hour (default: SQUADTUNE_PRICE)")
     add("--parallel", type=flags.positive_int, metavar="N", help="trials at a time (default: one a GPU, or a core)")
     add("--gpus-per-trial", type=float, metavar="X", help="a fraction lets trials share a GPU")
     add("--stall", type=flags.seconds, metavar="15m", help="fail a trial whose batch takes longer")
@@ -28,7 +30,7 @@ def parse_sweep_flags(
     add("--address", help="a Ray cluster: auto or HOST:PORT (default: local)")
     add("--storage", metavar="URI", help="a folder or S3 URI that every node can reach")
     add("--tracking-uri", metavar="URI", help="an MLflow server (default: DIR/mlflow.db)")
-    add("--plan", action="store_true", help="say what would run, and stop")
+    add("--plan", action="store_true", help="say what would run and what it would take, and stop")
     parsed = flags.as_keywords(parser.parse_args(argv))
     given = {key: value for key, value in parsed.items() if value != parser.get_default(key)}
     keywords = dict(defaults or {})

@@ -21,6 +21,7 @@ def leaderboard_view(study: Study, conclusion: Conclusion) -> RenderableType:
     parts += filter(None, [departures(spec)])
     parts.append(table(*trial_cells(spec, standings(study))))
     parts += [f"Trial {trial.number} {trial.state}: {trial.reason}" for trial in study.trials if trial.broken]
+    parts += [f"Trial {trial.number} was steered ({trial.asked_by})." for trial in study.standing() if trial.requests]
     if any(each.arm.runs for each in conclusion.arm_scores):
         parts += ["", table(*comparison_cells(spec, conclusion.arm_scores))]
         parts += filter(None, [baseline_note(spec, conclusion.arm_scores)])

@@ -35,3 +35,7 @@ def open_device_to_answer(wanted: str | None) -> torch.device:
         logger.warning(f"Answering on the CPU. {fault}")
         return torch.device("cpu")
     return open_device(wanted)
+
+
+def processor_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name() if device.type == "cuda" else "CPU"

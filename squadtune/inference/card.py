@@ -26,17 +26,19 @@ def model_card(
 ) -> str:
     settings = [member.in_effect() for member in manifest.members]
     splits = {"dev": manifest.dev}
-    if conclusion.test and len(trials) == 1:
+    if conclusion.test and len(trials) == 1 and conclusion.test.is_of(trials[0]):
         splits["test"] = conclusion.test.scores
     builder = f", model={manifest.builder}" if manifest.builder else ""
     vectors = f" Word vectors: {_code(manifest.vectors)}." if manifest.vectors else ""
     abstains = "It never abstains." if manifest.threshold is None else "It abstains past a threshold chosen on dev."
+    is_winner = conclusion.winner is not None and conclusion.winner.number == trials[0].number
+    standing = "" if is_winner else "This is not the sweep's winner. "
     lines = [
         f"# Extractive question answering, from the sweep {_code(sweep)}",
         "",
         f"{_origin(trials)} on {_code(manifest.data)}.{vectors}",
         "",
-        f"The sweep's conclusion: {_code(conclusion.text)}",
+        f"{standing}The sweep's conclusion: {_code(conclusion.text)}",
         "",
         "```python",
         "import squadtune",

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,11 @@ from squadtune.search.sweep_files import SweepFiles
 from squadtune.settings import InputKind
 from squadtune.storage.files import holds_anything, write_into
 from squadtune.storage.model_folder import MANIFEST, Manifest, read_manifest, write_model
+from squadtune.storage.store import Store
 
 logger = logging.getLogger(__name__)
+
+_LOOKS_AT_A_RUNNING_TRIAL = 20
 
 
 def _members(files: SweepFiles, conclusion: Conclusion, top: int) -> list[tuple[Trial, bytes]]:
@@ -41,6 +45,38 @@ def _members(files: SweepFiles, conclusion: Conclusion, top: int) -> list[tuple[
             f"Pass --top {len(members)} or fewer."
         )
     return members
+
+
+def _chosen_trial(files: SweepFiles, number: int) -> tuple[Trial, bytes]:
+    study = files.study
+    trial = study.trial_numbered(number)
+    if trial.split.is_refit:
+        raise UserError(f"Trial {number} is the refit, which has no dev score. Its model is {files.refit}.")
+    if trial.best is None:
+        raise UserError(f"Trial {number} is {trial.state} and has no score, so it has no model.")
+    weights = files.weights(trial)
+    for _ in range(_LOOKS_AT_A_RUNNING_TRIAL):  # It may just have replaced its best weights.
+        if weights is not None or trial.state != "running":
+            break
+        study.refresh()
+        trial = study.trials[number]
+        weights = files.weights(trial)
+    if weights is None:
+        kept = ", ".join(str(each.number) for each in study.trials if not each.split.is_refit and files.weights(each))
+        remedy = f"Those of these trials are: {kept}." if kept else "Fetch the sweep, or pass its --storage."
+        raise UserError(f"The weights of trial {number} are not kept here. {remedy}")
+    return trial, weights
+
+
+def _storage_of(study: Study, given: str | None) -> Store | None:
+    """Where an unfinished cluster sweep has its weights. Its record has a URI only without credentials and options."""
+    where = study.progress.storage
+    if not where:
+        return None
+    given = given or os.environ.get("SQUADTUNE_STORAGE")
+    if given:
+        return Store.at(given).under(study.spec.name)
+    return None if "://" in where else Store.at(where)
 
 
 def _score_ensemble(model: Model, manifest: Manifest, files: SweepFiles) -> None:
@@ -64,7 +100,14 @@ def _add_transformers_files(folder: Path) -> bool:
 
 @torch.random.fork_rng(devices=[])
 def export_model(
-    name: str, folder: str | Path, *, top: int = 1, results: str | Path = "results", model: Builder | None = None
+    name: str,
+    folder: str | Path,
+    *,
+    top: int = 1,
+    trial: int | None = None,
+    results: str | Path = "results",
+    storage: str | None = None,
+    model: Builder | None = None,
 ) -> dict[str, Any]:
     """Writes a sweep's winning model as a folder that needs nothing else.
 
@@ -72,6 +115,8 @@ def export_model(
         name: The sweep's folder in `results`.
         folder: A new or empty one.
         top: With more than 1, an ensemble of the best so many.
+        trial: The number of any trial whose weights are kept, in place of the winner.
+        storage: That of a sweep which is still running on a cluster. By default, SQUADTUNE_STORAGE.
         model: The builder of your own model, which only an ensemble needs.
 
     Returns:
@@ -80,13 +125,16 @@ def export_model(
     Raises:
         UserError: There is no such sweep, it does not hold the weights, or the folder is taken.
     """
-    files = SweepFiles(Study.open(Path(results), name))
+    if trial is not None and top > 1:
+        raise UserError("--trial exports one model, and --top an ensemble. Leave out one.")
+    study = Study.open(Path(results), name)
+    files = SweepFiles(study, _storage_of(study, storage))
     target = Path(folder).absolute()
     if holds_anything(target):
         raise UserError(f"{folder} already exists. Export to a new or empty folder.")
     conclusion = conclude(files)
-    members = _members(files, conclusion, top)
-    trials = [trial for trial, _ in members]
+    members = _members(files, conclusion, top) if trial is None else [_chosen_trial(files, trial)]
+    trials = [member for member, _ in members]
     lexicon = files.lexicon(InputKind.of(trials[0].settings))
     with write_into(target, MANIFEST) as draft:
         write_model(draft, files.manifest(trials), lexicon, [weights for _, weights in members])
@@ -99,5 +147,5 @@ def export_model(
         in_transformers = plain and _add_transformers_files(draft)
         card = model_card(manifest, files.study.spec.name, trials, conclusion, in_transformers)
         (draft / "README.md").write_bytes(card.encode())
-    numbers = [trial.number for trial in trials]
+    numbers = [member.number for member in trials]
     return {"model": str(folder), "trials": numbers} | {name: manifest.dev[name] for name in metrics.HEADLINES}

@@ -35,7 +35,8 @@ def leaderboard_rows(study: Study) -> list[dict[str, Any]]:
         | (trial.best.dev if trial.best else {})
         | {"epochs": trial.epochs, "best_epoch": trial.best and trial.best.epoch}
         | {"seconds": trial.seconds, "examples_per_second": throughput(trial.curve)}
-        | {"reason": trial.reason, "origin": trial.origin, "data": study.spec.data, "scoring": study.spec.scoring}
+        | {"reason": trial.reason, "asked_by": trial.asked_by, "origin": trial.origin}
+        | {"data": study.spec.data, "scoring": study.spec.scoring}
         for trial in standings(study)
     ]
 

@@ -8,7 +8,7 @@ from squadtune.search.asha import ASHA
 from squadtune.search.records import Trial
 
 # A sampler that learns keeps sending new leaders to a rung, and far more than its share would go on.
-_MOST_OVER_THE_SHARE = 1.3
+MOST_OVER_THE_SHARE = 1.3
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ def _has_gone_on(trial: Trial, rung: int) -> bool:
 
 
 def never_pauses(trial: Trial, trials: Sequence[Trial]) -> bool:
-    """The first trial runs to its end, so that there is soon a model, and a full curve to compare with."""
-    return trial.number == trials[0].number
+    """The first trial runs to its end too, so that there is soon a model, and a full curve to compare with."""
+    return trial.must_finish or trial.number == trials[0].number
 
 
 class Ladder:
@@ -65,7 +65,7 @@ class Ladder:
 
     def _goes_on(self, standing: Standing, closing: bool) -> bool:
         share = standing.arrived / self._asha.reduction
-        has_room = standing.went_on + 1 <= _MOST_OVER_THE_SHARE * share
+        has_room = standing.went_on + 1 <= MOST_OVER_THE_SHARE * share
         if not (closing or standing.may_arrive == 0):
             return has_room and standing.ahead + 1 <= share
         is_finalist = standing.ahead < max(self._finalists, 1)

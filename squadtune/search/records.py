@@ -15,7 +15,7 @@ from squadtune.evaluation.scoring_rules import ScoringRule
 from squadtune.search.asha import ASHA
 from squadtune.search.branches import merged, nearest_point
 from squadtune.search.space import Space
-from squadtune.settings import Settings, Value
+from squadtune.settings import Settings, Value, format_params
 
 SWEEP_FORMAT = 2
 # What a trial `confirms` if it is not the settings of another.
@@ -24,6 +24,7 @@ UNTOUCHED = "the untouched reader"
 REFIT = "the refit"
 
 State = Literal["running", "interrupted", "paused", "complete", "stopped", "diverged", "failed"]
+QueueId = int | str  # The row of a trial that was queued through Optuna, or the id of a request.
 
 
 class SweepSpec(BaseModel):
@@ -119,15 +120,43 @@ class TestScore(BaseModel):
         return trial.best is not None and (self.trial, self.step) == (trial.number, trial.best.step)
 
 
+class Request(BaseModel):
+    """What a user has asked of a sweep with `squadtune add`, `stop` or `finish`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    action: Literal["add", "stop", "finish"]
+    trial: int | None = None  # A stop without one is for the whole sweep.
+    params: dict[str, Value] = {}
+    by: str  # USER@HOST
+    clock: float
+
+    def __str__(self) -> str:
+        if self.action == "add":
+            return f"add {format_params(self.params) or 'a trial'} ({self.by})"
+        return f"{self.action} {'the sweep' if self.trial is None else f'trial {self.trial}'} ({self.by})"
+
+
 class Progress(BaseModel):
-    seconds: float = 0.0  # Over all launches.
+    seconds: float = 0.0  # Over all launches, while any worker was up.
+    worker_seconds: float = 0.0  # How long workers were held, added up.
+    price: float | None = None  # Of a worker for an hour, in dollars.
+    dollars: float = 0.0
+    workers: int = 0  # How many the last launch got.
     clock: float = 0.0  # When this was saved.
-    outcome: Literal["unfinished", "finished", "failed"] = "unfinished"
+    outcome: Literal["unfinished", "finished", "stopped", "failed"] = "unfinished"
+    stopped_by: str = ""
+    requests: list[Request] = []  # Those that are still to be carried out. Each then moves to its trial.
     confirm: int = 0  # How many of the best settings are run again on fresh seeds.
     refit: bool = False
     test: TestScore | None = None
     storage: str = ""  # Where trials' files are that the sweep's own folder may lack.
     code: str = ""  # The fingerprint of a researcher's own model, once it is known.
+
+    @property
+    def stop_request(self) -> Request | None:
+        return next((each for each in self.requests if each.action == "stop" and each.trial is None), None)
 
 
 class Trial(BaseModel):
@@ -148,7 +177,9 @@ class Trial(BaseModel):
     split: Split = USUAL_SPLIT
     stop_at: float | None = None  # If set, it is evaluated only once, after this fraction of its steps.
     origin: str | None = None  # The sweep that ran it, if not this one.
-    queue_id: int | None = None  # Set if the user asked for it.
+    queue_id: QueueId | None = None  # Set if the user asked for it.
+    requests: list[Request] = []
+    stints: list[tuple[float, float]] = []  # From when to when it was on a worker.
     reopenings: int = 0  # How often it has gone on after it had ended.
 
     def changed(self, **changes: Any) -> Self:
@@ -158,6 +189,15 @@ class Trial(BaseModel):
     @property
     def unfinished(self) -> bool:
         return self.state in ("running", "interrupted", "paused")
+
+    @property
+    def must_finish(self) -> bool:
+        """Whether the user has asked for it to be trained to its end."""
+        return bool(self.requests) and self.requests[-1].action == "finish"
+
+    @property
+    def asked_by(self) -> str:
+        return "; ".join(f"{request.action}: {request.by}" for request in self.requests)
 
     @property
     def broken(self) -> bool:
@@ -210,7 +250,7 @@ def ranked(trials: Iterable[Trial]) -> list[Trial]:
 class QueuedTrial(NamedTuple):
     """A trial that the user has asked for. The sampler chooses any params that it leaves out."""
 
-    id: int
+    id: QueueId
     params: dict[str, Any]
 
 
@@ -239,5 +279,8 @@ class Record:
     def save_progress(self, **changes: object) -> None:
         self.progress = self.progress.model_copy(update={"clock": time.time()} | changes)
 
+    def drop_request(self, request: Request) -> None:
+        self.save_progress(requests=[each for each in self.progress.requests if each.id != request.id])
+
     def take_in_requests(self) -> None:
-        """Looks for trials that the user has queued or stopped from outside."""
+        """Looks for what the user has asked for from outside."""

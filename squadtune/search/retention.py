@@ -22,6 +22,7 @@ def prune_checkpoints(record: Record, store: Store, just_ended: Trial | None = N
         kept += [*arm.models[:1], *ranked(arm.complete)[:1]]
     kept += filter(None, [untouched_run(record)])
     kept += [trial for trial in record.trials if trial.split.is_refit]
+    kept += [trial for trial in ended if trial.state == "complete" and trial.requests]  # The user wanted these.
     kept_numbers = {trial.number for trial in kept}
     for trial in present:
         if trial.state == "paused" and trial.best and (just_ended is None or trial is just_ended):

@@ -36,6 +36,12 @@ class Range:
     def nearest(self, value: Any) -> Value:
         return float(min(max(value, self.low), self.high))
 
+    def at(self, share: float) -> Value:
+        """The value that this share of random draws is below."""
+        if self.log:
+            return self.low * (self.high / self.low) ** share
+        return self.low + (self.high - self.low) * share
+
     def rounded(self, value: float) -> Value:
         """To a few digits, so that what is shown is what ran, and MLflow's columns do not cut off an exponent."""
         span = value * math.log(self.high / self.low) if self.log else self.high - self.low
@@ -78,6 +84,9 @@ class Integers:
         steps = round((min(max(value, self.low), self.high) - self.low) / self.step)
         return self.low + steps * self.step
 
+    def at(self, share: float) -> Value:
+        return self.nearest(Range(self.low, self.high, self.log).at(share))
+
     def check(self, name: str) -> None:
         if not all(type(number) is int for number in (self.low, self.high, self.step)) or self.step < 1:
             raise UserError(f"The range of {name}, {self}, needs whole numbers, and a step of at least 1.")
@@ -119,6 +128,9 @@ class Choice:
 
     def nearest(self, value: Any) -> Value:
         return self.samples[self.samples.index(value) if value in self else 0]
+
+    def at(self, share: float) -> Value:
+        return self.samples[int(share * len(self.samples))]
 
     def check(self, name: str) -> None:
         if not self.samples or any(self.samples.count(value) > 1 for value in self.samples):

@@ -14,7 +14,8 @@ from filelock import FileLock, Timeout
 from squadtune.errors import UserError, first_line, unknown
 from squadtune.search.designs import design_of
 from squadtune.search.optuna_tables import FINISHED_STATES, OptunaTables, StoredParam, create_tables
-from squadtune.search.records import SWEEP_FORMAT, Progress, QueuedTrial, Record, SweepSpec, Trial
+from squadtune.search.records import SWEEP_FORMAT, Progress, QueuedTrial, Record, Request, SweepSpec, Trial
+from squadtune.search.requests import carried_out, request_file, unread_requests
 from squadtune.search.space import Choice, Integers
 from squadtune.storage.files import atomic_write
 
@@ -182,7 +183,7 @@ class Study(Record):
         return known.unfinished and self._tables.state(self._rows[known.number]) in FINISHED_STATES
 
     def _new_row(self, trial: Trial) -> int:
-        if trial.queue_id is not None and self._tables.state(trial.queue_id) == "WAITING":
+        if isinstance(trial.queue_id, int) and self._tables.state(trial.queue_id) == "WAITING":
             row = trial.queue_id
         else:
             row = self._tables.add_row(_CONFIRM if trial.confirms else _SEARCH)
@@ -206,7 +207,10 @@ class Study(Record):
             self.on_change(self.progress)
 
     def take_in_requests(self) -> None:
-        self.queue = []
+        self._read_request_files()
+        begun = {trial.queue_id for trial in self.searched}
+        additions = (request for request in self.progress.requests if request.action == "add")
+        self.queue = [QueuedTrial(request.id, request.params) for request in additions if request.id not in begun]
         for row, params in self._tables.waiting(_SEARCH):
             try:
                 self.queue.append(QueuedTrial(row, design_of(self.spec).checked_params(params)))
@@ -216,6 +220,19 @@ class Study(Record):
             if trial.number in self._told_meanwhile or self._was_told(trial):
                 self.save(trial)
         self._told_meanwhile.clear()
+
+    def waiting_requests(self) -> list[Request]:
+        """Those on record, and those that no driver has read yet."""
+        every = [*self.progress.requests, *unread_requests(self.folder)]
+        return list({request.id: request for request in every}.values())
+
+    def _read_request_files(self) -> None:
+        """Each file goes only once its request is on record."""
+        unread = unread_requests(self.folder)
+        if unread:
+            self.save_progress(requests=self.waiting_requests())
+        for request in unread:
+            request_file(self.folder, request).unlink(missing_ok=True)
 
     def _refuse_queued(self, row: int, reason: str) -> None:
         logger.warning(reason)
@@ -227,7 +244,25 @@ class Study(Record):
         return is_driven(self.folder)
 
     def standing(self) -> list[Trial]:
-        """The trials as they are now: nothing is running once the driver has gone."""
+        """The trials as they are now. With no driver nothing is running, and what users have asked for holds."""
         if self.has_driver():
             return self.trials
-        return [trial.changed(state="interrupted") if trial.state == "running" else trial for trial in self.trials]
+        trials = [trial.changed(state="interrupted") if trial.state == "running" else trial for trial in self.trials]
+        for request in self.waiting_requests():
+            if request.trial is not None and request.trial < len(trials):
+                trials[request.trial] = carried_out(request, trials[request.trial])
+        return trials
+
+    def state(self) -> str:
+        """Of the whole sweep: running, interrupted, stopped, finished or failed."""
+        if self.has_driver():
+            return "running"
+        return "interrupted" if self.progress.outcome == "unfinished" else self.progress.outcome
+
+    def trial_numbered(self, number: int) -> Trial:
+        """For a number that a user gave."""
+        trials = self.standing()
+        if not 0 <= number < len(trials):
+            has = f"Its trials are 0 to {len(trials) - 1}." if trials else "None has begun."
+            raise UserError(f"{self.folder.name} has no trial {number}. {has}")
+        return trials[number]

@@ -51,8 +51,11 @@ def delete_trial_files(store: Store) -> None:
 
 
 class SweepFiles:
-    def __init__(self, study: Study) -> None:
+    """Weights that are not in the folder are looked for in `storage`."""
+
+    def __init__(self, study: Study, storage: Store | None = None) -> None:
         self.study = study
+        self._storage = storage
         self.store = Store.at(study.folder)
         self.model = study.folder / "model"
         self.refit = study.folder / "refit"
@@ -103,6 +106,8 @@ class SweepFiles:
             return None
         folder = TrialFolder(self.store, trial.number)
         if payload := folder.load("weights", trial.best.step):
+            return payload
+        if self._storage and (payload := TrialFolder(self._storage, trial.number).load("weights", trial.best.step)):
             return payload
         if self.saved_manifest() != self.manifest([trial]):
             return None

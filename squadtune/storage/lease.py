@@ -37,7 +37,7 @@ class Lease:
         for attempt in range(_ATTEMPTS):
             # Two that saw each other both step back, for different times.
             time.sleep(random.SystemRandom().uniform(0, attempt / 2))
-            self._write_claim()
+            self._write_claim(self._claims)
             if (rival := self._live_rival()) is None:
                 threading.Thread(target=self._keep_renewing, daemon=True).start()
                 return self
@@ -47,16 +47,16 @@ class Lease:
     def __exit__(self, *error: object) -> None:
         self._released.set()
         with self._renewing, suppress(StorageError):
-            self._claims.delete(self._name)
+            self._claims.impatient().delete(self._name)
 
     def check(self) -> None:
         """Call it before each write. A driver that was paused for long may have been taken for dead."""
         if time.time() - self._renewed > LEASE_SECONDS / 2:
-            self._renew()
+            self._renew(self._claims)
 
-    def _write_claim(self) -> None:
+    def _write_claim(self, claims: Store) -> None:
         now = time.time()
-        self._claims.write(self._name, json.dumps([self._holder, now]).encode())
+        claims.write(self._name, json.dumps([self._holder, now]).encode())
         self._renewed = now
 
     def _live_rival(self) -> str | None:
@@ -70,13 +70,13 @@ class Lease:
             self._claims.delete(name)
         return None
 
-    def _renew(self) -> None:
+    def _renew(self, claims: Store) -> None:
         with self._renewing:
-            if self._released.is_set() or self._claims.read(self._name) is None:
+            if self._released.is_set() or claims.read(self._name) is None:
                 raise StorageError(f"Another driver took over the sweep in {self._label} while this one was silent.")
-            self._write_claim()
+            self._write_claim(claims)
 
     def _keep_renewing(self) -> None:
         while not self._released.wait(LEASE_SECONDS / _RENEWALS_A_LEASE):
             with suppress(StorageError):  # `check` raises it where it can stop the sweep.
-                self._renew()
+                self._renew(self._claims.impatient())

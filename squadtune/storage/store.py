@@ -2,16 +2,29 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial, wraps
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 from pyarrow import fs
 
 from squadtune.errors import StorageError, UserError, first_line, redact
 from squadtune.storage.files import atomic_write, is_draft, remove_drafts
+from squadtune.storage.patience import Patience
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _patiently(method: Method) -> Method:
+    @wraps(method)
+    def waiting(self: "Store", *arguments: Any, **options: Any) -> Any:
+        attempt = partial(method, self, *arguments, **options)
+        return self.patience.run(attempt) if self.patience else attempt()
+
+    return cast(Method, waiting)
 
 
 @dataclass(frozen=True)
@@ -21,6 +34,7 @@ class Store:
     filesystem: fs.FileSystem
     root: str
     label: str  # Safe to show and to store.
+    patience: Patience | None = field(default=None, compare=False)  # None: an error is raised at once.
 
     @classmethod
     def at(cls, place: str | Path) -> Self:
@@ -33,10 +47,14 @@ class Store:
             # The message may quote the URI in pieces, which redacting would not recognise.
             cause = "it is not well formed" if "@" in place else first_line(error)
             raise UserError(f"Cannot use the storage {redact(place)}: {cause}. Give a folder or s3://BUCKET.") from None
-        return cls(filesystem, root.rstrip("/"), redact(place).rstrip("/"))
+        patience = None if filesystem.type_name == "local" else Patience()
+        return cls(filesystem, root.rstrip("/"), redact(place).rstrip("/"), patience)
 
     def under(self, name: str) -> Self:
-        return type(self)(self.filesystem, f"{self.root}/{name}", f"{self.label}/{name}")
+        return replace(self, root=f"{self.root}/{name}", label=f"{self.label}/{name}")
+
+    def impatient(self) -> Self:
+        return replace(self, patience=None)
 
     @contextmanager
     def _using(self) -> Iterator[None]:
@@ -47,6 +65,7 @@ class Store:
         except OSError as error:
             raise StorageError(f"Cannot use the storage {self.label}: {first_line(error)}") from error
 
+    @_patiently
     def _entries(self, folder: str, recursive: bool) -> list[fs.FileInfo]:
         with self._using():
             return self.filesystem.get_file_info(fs.FileSelector(f"{self.root}/{folder}".rstrip("/"), True, recursive))
@@ -55,6 +74,7 @@ class Store:
     def names(self, folder: str = "") -> list[str]:
         return [entry.base_name for entry in self._entries(folder, recursive=False) if not is_draft(entry.base_name)]
 
+    @_patiently
     def read(self, name: str) -> bytes | None:
         with self._using(), self.filesystem.open_input_stream(f"{self.root}/{name}") as file:
             return file.read()
@@ -76,11 +96,13 @@ class Store:
         except OSError as error:
             raise StorageError(f"Cannot write to the storage {self.label}: {first_line(error)}") from error
 
+    @_patiently
     def write(self, name: str, payload: bytes, *, durable: bool = True) -> None:
         """`durable` waits for the disk, so that a power cut cannot tear the file."""
         with self._writing(name, durable) as file:
             file.write(payload)
 
+    @_patiently
     def delete(self, name: str) -> None:
         with self._using():
             self.filesystem.delete_file(f"{self.root}/{name}")
@@ -90,6 +112,7 @@ class Store:
             with self._using():
                 remove_drafts(Path(self.root, folder))
 
+    @_patiently
     def delete_folder_if_empty(self, name: str) -> None:
         if not self.names(name):
             with self._using():
@@ -104,6 +127,13 @@ class Store:
     def copy_missing(self, folder: str, target: "Store") -> None:
         """For files that never change once written."""
         for name, _ in self._sizes(folder) - target._sizes(folder):
-            path = f"{self.root}/{name}"
-            with self._using(), self.filesystem.open_input_stream(path) as source, target._writing(name) as file:
-                shutil.copyfileobj(source, file, 1 << 24)
+            copy = partial(self._copy, name, target)
+            if patience := self.patience or target.patience:
+                patience.run(copy)
+            else:
+                copy()
+
+    def _copy(self, name: str, target: "Store") -> None:
+        path = f"{self.root}/{name}"
+        with self._using(), self.filesystem.open_input_stream(path) as source, target._writing(name) as file:
+            shutil.copyfileobj(source, file, 1 << 24)

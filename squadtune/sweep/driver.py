@@ -8,8 +8,9 @@ from typing import Any
 
 from squadtune.errors import StorageError
 from squadtune.evaluation.curves import Evaluation
-from squadtune.search.budget import TimeBudget, format_duration
-from squadtune.search.records import Record, State, Trial
+from squadtune.search.budget import Budget, format_duration
+from squadtune.search.records import Record, Request, State, Trial
+from squadtune.search.requests import carried_out, why_pointless
 from squadtune.search.schedulers.base import NO_LIMIT, Proposal, Resume, Scheduler, Start, TimeLeft
 from squadtune.search.schedulers.budgeted import BudgetedScheduler
 from squadtune.sweep.failures import MOST_DEATHS_WITHOUT_PROGRESS, FailurePolicy, has_results
@@ -28,7 +29,7 @@ class Driver:
     reports, and `tick` in between, until `is_done`."""
 
     def __init__(
-        self, record: Record, schedulers: Sequence[Scheduler], budget: TimeBudget, observers: Sequence[Observer] = ()
+        self, record: Record, schedulers: Sequence[Scheduler], budget: Budget, observers: Sequence[Observer] = ()
     ) -> None:
         self.record = record
         self.schedulers = schedulers
@@ -37,8 +38,10 @@ class Driver:
         self._failures = FailurePolicy()
         self._proposals = ProposalThread()
         self._unrecorded_seconds: dict[int, float] = {}  # Of each trial that is on a worker.
+        self._stint_began: dict[int, float] = {}
         self._warned: set[str] = set()
         self._looked_for_requests = budget.clock()
+        self._saved_budget = budget.clock()
 
     @property
     def running(self) -> int:
@@ -46,18 +49,57 @@ class Driver:
 
     def requeue(self) -> None:
         """Queues what the last launch left running, and everything if nothing has worked yet: it may be mended."""
-        self.record.take_in_requests()
         retry_failures = not has_results(self.record)
         for trial in list(self.record.trials):
             if trial.state == "running" or (trial.state == "failed" and retry_failures):
                 self._reopen(trial, "interrupted")
+        self.follow_requests()
         self._stop_hopeless()
+
+    def follow_requests(self) -> None:
+        """Each is on its trial's record before it leaves the sweep's, so a kill in between loses none."""
+        record = self.record
+        record.take_in_requests()
+        queued = {each.id for each in record.queue}
+        for request in record.progress.requests:
+            if request.action == "add" and request.id not in queued:
+                record.drop_request(request)
+            elif request.trial is not None and not self._is_leaving_its_worker(request.trial):
+                self._steer(request, request.trial)
+                record.drop_request(request)
+
+    def _is_leaving_its_worker(self, number: int) -> bool:
+        """Until it has, it must not be handed to another."""
+        return number in self._unrecorded_seconds and self.record.trials[number].state != "running"
+
+    def _steer(self, request: Request, number: int) -> None:
+        if number >= len(self.record.trials):
+            return
+        trial = self.record.trials[number]
+        steered = carried_out(request, trial)
+        if steered is trial:
+            if request not in trial.requests:
+                logger.warning(why_pointless(request.action, trial))
+            return
+        logger.info(f"Asked to {request}.")
+        steered = self.record.save(steered)
+        if steered.state == "stopped" and number not in self._unrecorded_seconds:
+            for observer in self._observers:
+                observer.on_trial_ended(steered)
+            self._stop_hopeless()
+
+    @property
+    def seconds_left(self) -> float:
+        """At 0, running trials are to evaluate, checkpoint and end."""
+        return 0.0 if self.record.progress.stop_request else self.budget.left
 
     def _time_left(self, scheduler: Scheduler) -> TimeLeft:
         return self.budget.time_left(self.schedulers[self.schedulers.index(scheduler) + 1 :])
 
     def count_ready(self) -> int:
         """How many trials could start now."""
+        if self.record.progress.stop_request:
+            return 0
         counts = (scheduler.count_ready(self.record, self._time_left(scheduler)) for scheduler in self.schedulers)
         if self.budget.left > 0:
             return next(filter(None, counts), 0)
@@ -81,8 +123,9 @@ class Driver:
         """Whether more time would be put to use."""
         return any(scheduler.count_ready(self.record, NO_LIMIT) for scheduler in self.schedulers)
 
-    def seconds_to_go(self, workers: int) -> float:
-        return self.budget.to_go(self.schedulers, workers)
+    def seconds_to_go(self) -> float:
+        """Infinite until a trial has finished."""
+        return self.budget.to_go(self.schedulers, self.budget.full_trial_seconds())
 
     def start_next(self, *, wait: bool = True) -> Assignment | None:
         """Call this only when a worker is free, so that a proposal learns from every result so far.
@@ -106,8 +149,9 @@ class Driver:
         if trial.state != "running":  # The user has just stopped it.
             return self.start_next(wait=wait)
         self._unrecorded_seconds[trial.number] = 0.0
+        self._stint_began[trial.number] = time.time()
         rungs = self.record.spec.rungs_of(trial.settings) if scheduler.has_rungs else []
-        return Assignment(trial, rungs, self.budget.left)
+        return Assignment(trial, rungs, self.seconds_left)
 
     def _add(self, work: Start) -> Trial:
         trial = Trial(
@@ -116,6 +160,7 @@ class Driver:
             settings=work.settings,
             confirms=work.confirms,
             queue_id=work.queue_id,
+            requests=[request for request in self.record.progress.requests if request.id == work.queue_id],
             split=work.split,
             stop_at=work.stop_at,
             started=time.time(),
@@ -128,11 +173,7 @@ class Driver:
 
     def on_result(self, number: int, report: WorkerReport) -> bool:
         """Puts a worker's report on record. Returns whether the worker is to go on with this trial."""
-        if report.status == "disk full":
-            raise OSError(errno.ENOSPC, report.reason)
-        if report.status == "no storage":
-            raise StorageError(report.reason)
-        self._pass_on(report.warnings)
+        self._raise_or_warn(report)
         self._unrecorded_seconds[number] += report.seconds
         trial = self.record.trials[number]
         if trial.state == "running":  # Otherwise the user has stopped it.
@@ -145,8 +186,13 @@ class Driver:
             self._stop_hopeless()
         return trial.state == "running"
 
-    def _pass_on(self, warnings: Sequence[str]) -> None:
-        for warning in warnings:
+    def _raise_or_warn(self, report: WorkerReport) -> None:
+        """For what is no fault of any one trial."""
+        if report.status == "disk full":
+            raise OSError(errno.ENOSPC, report.reason)
+        if report.status == "no storage":
+            raise StorageError(report.reason)
+        for warning in report.warnings:
             if warning not in self._warned:  # Every worker may meet the same fault.
                 self._warned.add(warning)
                 logger.warning(warning)
@@ -155,7 +201,9 @@ class Driver:
         if report.point:
             return self._record_evaluation(trial, report.point, report)
         if report.status == "out of time":
-            return self._save(trial, "interrupted", reason="the time ran out")
+            stop = self.record.progress.stop_request
+            reason = f"{stop.by} stopped the sweep" if stop else "the budget ran out"
+            return self._save(trial, "interrupted", reason=reason)
         if report.status == "diverged" or report.status == "failed":
             return self._save(trial, report.status, reason=report.reason, traceback=report.traceback)
         return trial
@@ -176,7 +224,9 @@ class Driver:
     def _save(self, trial: Trial, state: State, **changes: Any) -> Trial:
         seconds = trial.seconds + self._unrecorded_seconds[trial.number]
         self._unrecorded_seconds[trial.number] = 0.0
-        trial = trial.changed(state=state, seconds=seconds, **changes)
+        began = self._stint_began[trial.number]
+        earlier_stints = [stint for stint in trial.stints if stint[0] != began]
+        trial = trial.changed(state=state, seconds=seconds, stints=[*earlier_stints, (began, time.time())], **changes)
         if not trial.unfinished:
             trial = trial.changed(ended=time.time())
         if state == "failed":
@@ -185,6 +235,7 @@ class Driver:
 
     def _release(self, trial: Trial) -> None:
         del self._unrecorded_seconds[trial.number]
+        del self._stint_began[trial.number]
         for observer in self._observers:
             observer.on_trial_ended(trial)
         self._stop_hopeless()
@@ -203,6 +254,8 @@ class Driver:
     def finish(self) -> None:
         """Once it is done. Only a lack of time, or a lower --trials, leaves any trial paused until then."""
         self._proposals.close()
+        if self.record.progress.stop_request:  # The next launch goes on with them.
+            return
         for trial in list(self.record.trials):
             if trial.state == "paused":
                 self._stop_paused(trial, "the budget ran out while it was paused")
@@ -228,9 +281,10 @@ class Driver:
         now = self.budget.clock()
         if now - self._looked_for_requests > _SECONDS_BETWEEN_LOOKS_FOR_REQUESTS:
             self._looked_for_requests = now
-            self.record.take_in_requests()
-        if self.budget.used - self.record.progress.seconds > _SECONDS_BETWEEN_CLOCK_SAVES:
-            self.record.save_progress(seconds=self.budget.used)
+            self.follow_requests()
+        if now - self._saved_budget > _SECONDS_BETWEEN_CLOCK_SAVES:
+            self._saved_budget = now
+            self.budget.save()
         for observer in self._observers:
             observer.on_tick()
         self._failures.raise_if_hopeless(self.record)

@@ -10,7 +10,7 @@ from squadtune.search.retention import prune_checkpoints
 from squadtune.search.study import STUDY_FILE, Study, sole_driver
 from squadtune.search.sweep_files import SweepFiles, refuse_foreign_folder
 from squadtune.storage.store import Store
-from squadtune.sweep.publishing import refresh_if_stale, save_model
+from squadtune.sweep.publishing import refresh_if_stale, refuse_foreign_refit, save_model, save_refit, save_report
 
 
 def fetch(storage: str, name: str | None, results: Path) -> Iterator[Path]:
@@ -27,6 +27,11 @@ def fetch(storage: str, name: str | None, results: Path) -> Iterator[Path]:
             copy_files_home(files.study, store.under(each))
             leave_storage(files.study)
             prune_checkpoints(files.study, files.store)
-            save_model(files, conclude(files))
+            conclusion = conclude(files)
+            if save_model(files, conclusion) and not files.report.exists():
+                save_report(files, conclusion)
+            if conclusion.winner and files.study.progress.refit:
+                refuse_foreign_refit(files)
+                save_refit(files, conclusion.winner)
         refresh_if_stale(files)
         yield results / each

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from squadtune.evaluation.curves import Evaluation
-from squadtune.search.records import Trial
+from squadtune.search.records import TestScore, Trial
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,7 @@ class Assignment:
     trial: Trial
     rungs: list[float]
     seconds_left: float
+    is_test: bool = False  # Not to train, but to score the trial's best weights on the corpus's dev split.
 
 
 class WorkerReport(BaseModel):
@@ -22,6 +23,7 @@ class WorkerReport(BaseModel):
     status: Literal["training", "finished", "out of time", "diverged", "failed", "disk full", "no storage"]
     epoch: float = 0.0
     point: Evaluation | None = None
+    test: TestScore | None = None
     reason: str = ""
     traceback: str = ""
     seconds: float = 0.0  # Since the report before.

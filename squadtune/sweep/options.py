@@ -8,12 +8,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from squadtune.errors import UserError, unknown
+from squadtune.evaluation.scoring_rules import ScoringRule
 
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 # What an option is if it is left out and its variable is set.
 _VARIABLES = {
     "device": "SQUADTUNE_DEVICE",
     "address": "RAY_ADDRESS",
+    "price": "SQUADTUNE_PRICE",
     "storage": "SQUADTUNE_STORAGE",
     "tracking_uri": "MLFLOW_TRACKING_URI",
 }
@@ -36,6 +38,7 @@ def _text(value: Any) -> Any:
 
 
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
+Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 PathText = Annotated[str, BeforeValidator(_text)]
 
 
@@ -53,10 +56,12 @@ class RunOptions(BaseModel):
     set: dict[str, Any] = {}
     trials: PositiveInt | None = None
     time: Seconds | None = None
+    cost: Dollars | None = None
+    price: Dollars | None = None
     confirm: NonNegativeInt | None = None
     folds: NonNegativeInt | None = None
     refit: bool = False
-    scoring: Literal["squad", "mlqa", "korquad"] | None = None
+    scoring: ScoringRule | None = None
     device: Literal["cpu", "cuda"] | None = None
     parallel: PositiveInt | None = None
     gpus_per_trial: float | None = None

@@ -6,7 +6,7 @@ import logging
 import math
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -27,13 +27,15 @@ from squadtune.models.build import Builder
 from squadtune.presets import preset_named
 from squadtune.search.arms import CONFIRMING_SEEDS, confirming_runs
 from squadtune.search.branches import corners, merged
-from squadtune.search.budget import format_duration
+from squadtune.search.budget import format_dollars, format_duration
 from squadtune.search.designs import design_of
+from squadtune.search.designs.search import USUALLY_CONFIRMED
 from squadtune.search.records import Record, SweepSpec
 from squadtune.search.space import Space
 from squadtune.settings import SHAPING_THE_INPUT, InputKind, Settings, Value
 from squadtune.storage.store import Store
 from squadtune.sweep.definition import SweepDefinition
+from squadtune.sweep.executors.base import ClusterSize, Executor
 from squadtune.sweep.fingerprint import code_fingerprint
 from squadtune.sweep.folds import choose_folds
 from squadtune.sweep.options import RunOptions
@@ -42,7 +44,6 @@ from squadtune.sweep.rungs import choose_rungs
 
 logger = logging.getLogger(__name__)
 
-_CONFIRMED_ON_FOLDS = 2  # Where none would be confirmed, but the user asks for folds.
 _RECORDED_VERSIONS = "squadtune", "torch", "transformers", "ray", "optuna", "mlflow"
 
 
@@ -68,6 +69,26 @@ class Plan:
     def seconds(self) -> float:
         return self.options.time or math.inf
 
+    @property
+    def dollars(self) -> float:
+        return self.options.cost or math.inf
+
+    def progress_changes(self, record: Record) -> dict[str, Any]:
+        """What this launch decides. A price stays until another is given, and the first covers earlier launches."""
+        progress = record.progress
+        price = self.options.price or progress.price
+        if self.options.cost and not price:
+            raise UserError("--cost needs what a worker costs an hour. Pass --price, or set SQUADTUNE_PRICE.")
+        held = progress.worker_seconds or sum(trial.seconds for trial in record.trials if not trial.origin)
+        dollars = progress.dollars if progress.price else held * (price or 0) / 3600
+        return {
+            "confirm": self.confirm,
+            "refit": self.refit,
+            "price": price,
+            "worker_seconds": held,
+            "dollars": dollars,
+        }
+
     def continuing(self, record: Record) -> Self:
         """A sweep keeps what was decided for it, and leaving out --confirm or --refit does not undo an earlier one."""
         spec = record.spec
@@ -92,8 +113,10 @@ class Plan:
             yield f"Objective: {self.objective}"
         if self.sampler:
             yield f"Sampler: {type(self.sampler).__name__}"
-        limit = f" or {format_duration(self.seconds)}, whichever ends first" if self.seconds < math.inf else ""
-        yield f"Trials: {self.trials}{limit}; {self.resources}"
+        limits = [str(self.trials)]
+        limits += [format_duration(self.seconds)] if self.options.time else []
+        limits += [format_dollars(self.dollars)] if self.options.cost else []
+        yield f"Trials: {' or '.join(limits)}{', whichever ends first' if limits[1:] else ''}; {self.resources}"
         if self.confirm:
             best = "the best settings" if self.confirm == 1 else f"the best {self.confirm} settings"
             best += "" if self.spec.starts_trained else " and the preset's own"
@@ -104,11 +127,21 @@ class Plan:
         yield f"Results: {self.folder}" + (f", kept in {self.remote.label} too" if self.remote else "")
 
 
-def _choose_device(options: RunOptions, cluster_gpus: Callable[[], float]) -> str:
-    if options.address:  # The cards are the workers', and each worker checks its own.
-        device: str = options.device or ("cuda" if cluster_gpus() else "cpu")
-    else:
-        device = device_type(options.device)
+def _cluster_device(options: RunOptions, cluster: ClusterSize) -> str:
+    """The cards are the workers', and each worker checks its own."""
+    if not (options.device or cluster.gpus or cluster.cpus):
+        raise UserError("The cluster has no worker now. Pass --device cuda or --device cpu, to say what to wait for.")
+    device = options.device or ("cuda" if cluster.gpus else "cpu")
+    if device == "cpu" and options.data is None and options.train is None:
+        raise UserError(
+            "This sweep would train on the cluster's CPUs. Pass --device cuda to wait for GPUs, "
+            "or say what to train on: --data squad, --train FILE or --data demo."
+        )
+    return device
+
+
+def _choose_device(options: RunOptions, cluster: ClusterSize | None) -> str:
+    device = device_type(options.device) if cluster is None else _cluster_device(options, cluster)
     if options.gpus_per_trial is not None and device == "cpu":
         raise UserError("--gpus-per-trial needs a GPU, and this sweep runs on the CPU. Leave it out.")
     return device
@@ -217,9 +250,10 @@ def _specify(
     return spec.model_copy(update={"starts_trained": _starts_trained(spec, corpora)}), corpora
 
 
-def make_plan(sweep: SweepDefinition, options: RunOptions, cluster_gpus: Callable[[], float]) -> Plan:
+def make_plan(sweep: SweepDefinition, options: RunOptions, executor: Executor) -> Plan:
     storage = Store.at(options.storage) if options.storage else None
-    device = _choose_device(options, cluster_gpus)
+    cluster = executor.cluster_size() if options.address else None
+    device = _choose_device(options, cluster)
     first_model = next(iter(sweep.models(options.set).values()))
     source = choose_source(options, preset_named(first_model.preset).data, device)
     test = _read_test(options, source)
@@ -228,12 +262,13 @@ def make_plan(sweep: SweepDefinition, options: RunOptions, cluster_gpus: Callabl
 
     design = design_of(spec)
     trials = design.trial_budget(options.trials, sweep.trials, sweep.seeds)
-    confirm = design.confirm_count(options.confirm) or (_CONFIRMED_ON_FOLDS if options.folds else 0)
+    confirm = design.confirm_count(options.confirm) or (USUALLY_CONFIRMED if options.folds else 0)
     runs = max(trials, confirming_runs(spec, confirm))
     folder = options.results / spec.name
     remote = storage.under(spec.name) if storage else None
     if remote and remote.label == Store.at(folder).label:  # The results folder is itself the shared one.
         remote = None
+    resources = choose_resources(options, device, runs, cluster, small=spec.demo, useful=design.useful_workers(runs))
     return Plan(
         options=options,
         spec=spec,
@@ -249,5 +284,5 @@ def make_plan(sweep: SweepDefinition, options: RunOptions, cluster_gpus: Callabl
         trials=trials,
         confirm=confirm,
         refit=options.refit,
-        resources=choose_resources(options, device, runs, small=spec.demo, useful_workers=design.useful_workers(runs)),
+        resources=resources,
     )

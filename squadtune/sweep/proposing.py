@@ -2,6 +2,7 @@
 
 from concurrent import futures
 
+from squadtune.search.records import QueueId
 from squadtune.search.schedulers.base import Proposal, Start
 
 _SECONDS_OF_PATIENCE = 0.02  # Enough for a quick sampler, whose worker then need not ask twice.
@@ -13,7 +14,7 @@ class ProposalThread:
     def __init__(self) -> None:
         self._thread = futures.ThreadPoolExecutor(max_workers=1)
         self._pending: futures.Future[Start] | None = None
-        self._queue_id: int | None = None
+        self._queue_id: QueueId | None = None
 
     def result_of(self, proposal: Proposal, *, wait: bool) -> Start | None:
         """That of an earlier call for the same purpose, if there was one. None while it is being worked out."""

@@ -1,4 +1,4 @@
-"""Keeping model/ and the report in step with a sweep's conclusion."""
+"""Keeping model/, refit/ and the report in step with a sweep's conclusion."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,10 +8,12 @@ from filelock import FileLock
 
 from squadtune.errors import UserError
 from squadtune.search.conclusion import Conclusion, conclude
+from squadtune.search.records import UNTOUCHED, Trial
+from squadtune.search.schedulers.single import refit_scheduler
 from squadtune.search.sweep_files import PUBLISH_LOCK, SweepFiles
 from squadtune.settings import InputKind
-from squadtune.storage.files import remove_drafts
-from squadtune.storage.model_folder import holds_model, write_model
+from squadtune.storage.files import holds_anything, remove_drafts
+from squadtune.storage.model_folder import MANIFEST, holds_model, read_manifest, write_model
 
 
 @contextmanager
@@ -34,6 +36,36 @@ def save_model(files: SweepFiles, conclusion: Conclusion) -> bool:
         remove_drafts(files.model)
         if not holds_model(files.model, *model):
             write_model(files.model, *model)
+    return True
+
+
+def refuse_foreign_refit(files: SweepFiles) -> None:
+    if (files.refit / MANIFEST).exists():
+        is_ours = files.is_ours(read_manifest(files.refit))
+    else:
+        is_ours = files.study.progress.refit or not holds_anything(files.refit)
+    if not is_ours:
+        raise UserError(
+            f"{files.refit} holds something that this sweep did not put there. Move it, and run this again."
+        )
+
+
+def save_refit(files: SweepFiles, winner: Trial) -> bool:
+    """It keeps the winner's threshold for abstaining, since no question is left to choose one on.
+
+    Returns whether the winner has a refit with weights.
+    """
+    manifest = files.manifest([winner])
+    run: Trial | None = winner
+    if winner.confirms != UNTOUCHED:  # That one's best evaluation took no training.
+        run = refit_scheduler(winner).run_in(files.study)
+        manifest = manifest.model_copy(update={"dev": {}, "data": f"{manifest.data}, with the dev questions"})
+    weights = run and files.weights(run)
+    if not weights:
+        return False
+    model = manifest, files.lexicon(InputKind.of(winner.settings)), [weights]
+    if not holds_model(files.refit, *model):
+        write_model(files.refit, *model)
     return True
 
 

@@ -8,6 +8,7 @@ import psutil
 import torch
 
 from squadtune.search.designs.search import USUAL_MOST_WORKERS
+from squadtune.sweep.executors.base import ClusterSize
 from squadtune.sweep.options import RunOptions
 
 # What a CPU trial may need: a small model, or a large one with its activations.
@@ -24,6 +25,7 @@ class Resources:
     gpus_per_trial: float
     on_cluster: bool = False
     local_gpus: int = 0  # As PyTorch counts them. Ray's own count may differ, and is 0 without NVML.
+    room: int = 0  # How many trials a cluster can hold at once, if that is known.
 
     def for_one_trial(self) -> "Resources":
         is_local_cpu = self.device == "cpu" and not self.on_cluster
@@ -63,10 +65,13 @@ def _on_these_gpus(options: RunOptions, runs: int) -> Resources:
     return Resources("cuda", slots, min(_threads(slots), _MOST_THREADS_BESIDE_A_GPU), share, local_gpus=gpus)
 
 
-def choose_resources(options: RunOptions, device: str, runs: int, *, small: bool, useful_workers: int) -> Resources:
+def choose_resources(
+    options: RunOptions, device: str, runs: int, cluster: ClusterSize | None, *, small: bool, useful: int
+) -> Resources:
     """`runs` is the most trials that could ever run at once. A cluster may grow, so it is asked for all that help."""
-    if options.address:
-        slots = min(options.parallel or useful_workers, runs)
+    if cluster is not None:
+        slots = min(options.parallel or useful, runs)
         share = (options.gpus_per_trial or 1) if device == "cuda" else 0
-        return Resources(device, slots, 1, share, on_cluster=True)
+        room = min(cluster.gpus * int(1 / share), cluster.cpus) if share else cluster.cpus
+        return Resources(device, slots, 1, share, on_cluster=True, room=int(min(room, slots)))
     return _on_these_gpus(options, runs) if device == "cuda" else _on_this_cpu(options, runs, small)

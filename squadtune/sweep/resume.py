@@ -81,12 +81,16 @@ def _save_inputs(plan: Plan, files: SweepFiles) -> None:
             write_lexicon(files.lexicon(kind), corpus.lexicon)
     if not is_whole_table(files.dev_file):
         write_table(files.dev_file, [next(iter(plan.corpora.values())).dev.examples.table])
-    folds = files.study.spec.folds
-    if folds and not is_whole_table(files.pool_file):
-        pooled = next(iter(plan.corpora.values())).with_pool(folds)
-        assert pooled.pool
-        write_table(files.pool_file, [pooled.pool.examples.table.append_column("fold", [pooled.folds])])
     files.store.write(files.marker, b"\n")
+
+
+def save_pool(plan: Plan, files: SweepFiles) -> None:
+    """The questions of every fold, by which the folds' answers are scored."""
+    corpus = next(iter(plan.corpora.values()))
+    if corpus.pool and corpus.folds is not None and not is_whole_table(files.pool_file):
+        write_table(files.pool_file, [corpus.pool.examples.table.append_column("fold", [corpus.folds])])
+        if plan.remote:
+            files.store.copy_missing("inputs", plan.remote)
 
 
 def open_study(plan: Plan, lease: Lease | None) -> SweepFiles:

@@ -44,7 +44,7 @@ def _keep_model(files: SweepFiles, trial: Trial, weights: bytes) -> Path:
 def train_one(preset: str, options: RunOptions, observer: Observer) -> TrainedModel:
     """An interrupted run continues when the same one is started again. A finished one is never overwritten."""
     executor = LocalExecutor(catch_errors=False)
-    plan = make_plan(SweepDefinition(preset, preset=preset, trials=1), options, executor.cluster_gpus)
+    plan = make_plan(SweepDefinition(preset, preset=preset, trials=1), options, executor)
     spec = plan.spec.model_copy(update={"starts_trained": False})
     identity = digest(spec.preset.flat(), spec.data_fingerprint, spec.input_fingerprints, spec.scoring)
     plan = replace(plan, spec=spec, folder=options.results / "models" / f"training-{identity}")

@@ -1,5 +1,6 @@
 """A worker's side of a trial: it trains whichever one it is handed, and knows nothing of the sweep."""
 
+import math
 import platform
 import time
 import traceback
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 import torch
 
 from squadtune.data.corpus import Corpus
-from squadtune.devices.selection import open_device
+from squadtune.devices.selection import open_device, processor_name
 from squadtune.errors import StorageError, first_line, is_disk_full, redact
 from squadtune.evaluation.objective import Objective
 from squadtune.models.build import Builder
@@ -17,6 +18,7 @@ from squadtune.settings import InputKind
 from squadtune.storage.store import Store
 from squadtune.storage.trial_folder import TrialFolder
 from squadtune.sweep.messages import Assignment, WorkerReport
+from squadtune.sweep.winner_scoring import score_test
 from squadtune.training.run import TrainingRun
 from squadtune.training.worker_cache import WorkerCache
 
@@ -46,11 +48,20 @@ def report_of(error: Exception) -> WorkerReport:
     return WorkerReport(status="failed", reason=reason, traceback=redact(traceback.format_exc()))
 
 
+def _device_name(cache: WorkerCache) -> str:
+    return f"{processor_name(cache.device)} on {platform.node()}"
+
+
 class TrialRunner:
     def __init__(self, job: Job, fetch_corpus: Callable[[InputKind], Corpus]) -> None:
         self._job = job
         self._fetch_corpus = fetch_corpus
         self._cache: WorkerCache | None = None
+        self._deadline = math.inf
+
+    def allow(self, seconds: float) -> None:
+        """The time left changes as workers come and go, and when a user stops the sweep."""
+        self._deadline = time.time() + seconds
 
     def run(self, assignment: Assignment, *, catch_errors: bool = True) -> Iterator[WorkerReport]:
         """Yields at each evaluation and every few seconds. Stop asking once the driver has ended the trial."""
@@ -64,8 +75,11 @@ class TrialRunner:
             began = time.monotonic()
 
     def _reports(self, assignment: Assignment, catch_errors: bool) -> Iterator[WorkerReport]:
+        self.allow(assignment.seconds_left)
         try:
-            yield from self._train(assignment, deadline=time.time() + assignment.seconds_left)
+            self._cache = self._cache or self._open_cache()
+            work = self._test if assignment.is_test else self._train
+            yield from work(assignment, self._cache)
             return
         except FloatingPointError as error:
             report = WorkerReport(status="diverged", reason=str(error))
@@ -84,13 +98,18 @@ class TrialRunner:
         job.store.write(job.marker, b"\n")
         return WorkerCache(self._fetch_corpus, open_device(job.device), job.builder, job.compile_from)
 
-    def _train(self, assignment: Assignment, deadline: float) -> Iterator[WorkerReport]:
-        self._cache = self._cache or self._open_cache()
-        processor = torch.cuda.get_device_name() if self._cache.device.type == "cuda" else "CPU"
+    def _test(self, assignment: Assignment, cache: WorkerCache) -> Iterator[WorkerReport]:
+        reported = time.monotonic()
+        for score in score_test(assignment.trial, cache, self._job.builder, self._job.store):
+            if score or time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
+                yield WorkerReport(status="finished" if score else "training", test=score, device=_device_name(cache))
+                reported = time.monotonic()
+
+    def _train(self, assignment: Assignment, cache: WorkerCache) -> Iterator[WorkerReport]:
         trial = assignment.trial
         folder = TrialFolder(self._job.store, trial.number)
         run = TrainingRun(
-            self._cache,
+            cache,
             trial.settings,
             folder,
             trial.curve,
@@ -100,13 +119,13 @@ class TrialRunner:
             trial.stop_at,
         )
         reported = time.monotonic()
-        for point in run.work(deadline):
+        for point in run.work(lambda: self._deadline):
             if point or time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
                 yield WorkerReport(
                     status="finished" if run.finished else "training",
                     epoch=run.epoch,
                     point=point,
-                    device=f"{processor} on {platform.node()}",
+                    device=_device_name(cache),
                 )
                 reported = time.monotonic()
         yield WorkerReport(status="out of time", epoch=run.epoch)

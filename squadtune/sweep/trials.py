@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from squadtune.search.budget import TimeBudget
+from squadtune.search.budget import Budget
 from squadtune.search.designs import design_of
 from squadtune.search.records import Record, Trial
 from squadtune.search.retention import prune_checkpoints
@@ -30,8 +30,18 @@ class _FileKeeper(Observer):
 
 
 def make_driver(plan: Plan, record: Record, *observers: Observer) -> Driver:
-    budget = TimeBudget(record, plan.seconds, plan.resources.slots)
+    resources = plan.resources
+    budget = Budget(
+        record, plan.seconds, resources.slots, dollars=plan.dollars, gpus_per_trial=resources.gpus_per_trial
+    )
     return Driver(record, design_of(record.spec).schedulers(plan.trials, plan.first, plan.sampler), budget, observers)
+
+
+def workload_of(plan: Plan, files: SweepFiles, compile_from: int = STEPS_THAT_REPAY_A_WORKER) -> Workload:
+    job = Job(
+        plan.builder, plan.objective, plan.resources.device, compile_from, plan.remote or files.store, files.marker
+    )
+    return Workload(job, plan.corpora, plan.resources, plan.options.stall)
 
 
 def _execute(
@@ -39,38 +49,38 @@ def _execute(
 ) -> None:
     study = files.study
     store = plan.remote or files.store
+    if plan.resources.on_cluster:
+        driver.budget.on_workers(0)
     driver.requeue()
     prune_checkpoints(study, store)
     if driver.count_ready():
-        job = Job(plan.builder, plan.objective, plan.resources.device, compile_from, store, files.marker)
         study.save_progress(outcome="unfinished")
         observer.on_trials_begin(driver)
         try:
-            executor.run(driver, Workload(job, plan.corpora, plan.resources, plan.options.stall))
+            executor.run(driver, workload_of(plan, files, compile_from))
         finally:
             observer.on_trials_end()
-        study.save_progress(seconds=driver.budget.used)
+        driver.budget.save()
     executor.close()
     driver.finish()
 
 
 def run_trials(
     plan: Plan, files: SweepFiles, executor: Executor, observer: Observer, compile_from: int = STEPS_THAT_REPAY_A_WORKER
-) -> bool:
-    """Returns whether the time ran out before the work did."""
-    files.study.save_progress(confirm=plan.confirm, refit=plan.refit)
+) -> Driver:
+    """Returns the driver, which knows whether the budget ran out before the work did."""
+    files.study.save_progress(**plan.progress_changes(files.study))
     driver = make_driver(plan, files.study, _FileKeeper(files, plan.remote or files.store), observer)
     _execute(plan, files, driver, executor, observer, compile_from)
-    return driver.is_cut_short()
+    return driver
 
 
-def run_refit(plan: Plan, files: SweepFiles, winner: Trial, executor: Executor, observer: Observer) -> Trial:
-    """It comes on top of --time, as scoring and saving do."""
+def run_refit(plan: Plan, files: SweepFiles, winner: Trial, executor: Executor, observer: Observer) -> Trial | None:
+    """It comes on top of --time and --cost, as scoring and saving do."""
     scheduler = refit_scheduler(winner)
     keeper = _FileKeeper(files, plan.remote or files.store)
-    driver = Driver(files.study, [scheduler], TimeBudget(files.study), [keeper, observer])
+    budget = Budget(files.study, gpus_per_trial=plan.resources.gpus_per_trial)
+    driver = Driver(files.study, [scheduler], budget, [keeper, observer])
     alone = replace(plan, resources=plan.resources.for_one_trial())
     _execute(alone, files, driver, executor, observer, STEPS_THAT_REPAY_A_WORKER)
-    run = scheduler.run_in(files.study)
-    assert run
-    return run
+    return scheduler.run_in(files.study)

@@ -90,6 +90,7 @@ def trial_run(spec: SweepSpec, trial: Trial) -> RunView:
         "traceback": trial.traceback,
         "device": trial.device,
         "origin": trial.origin or "",
+        "asked_by": trial.asked_by,
     }
     tags = _shared_tags(spec) | {key: value[-_LONGEST_TAG:] for key, value in own.items()}
     params = spec.in_effect(trial.settings) | trial.params

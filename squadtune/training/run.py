@@ -6,7 +6,7 @@ writes the checkpoint, scores the answers and writes the best weights, while a G
 
 import math
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -88,10 +88,10 @@ class TrainingRun:
     def finished(self) -> bool:
         return self._recorded_step >= self.schedule.last_step
 
-    def work(self, deadline: float = math.inf) -> Iterator[Evaluation | None]:
+    def work(self, deadline: Callable[[], float] = lambda: math.inf) -> Iterator[Evaluation | None]:
         """Yields after every batch, and each evaluation once its weights are safe. Put it on record before going on.
 
-        At the deadline, in seconds since 1970, it evaluates what it has and ends. NaN raises FloatingPointError.
+        At `deadline()`, in seconds since 1970, it evaluates what it has and ends. NaN raises FloatingPointError.
         """
         yield from self._train.warm_up()
         yield from self._dev.warm_up()
@@ -103,9 +103,11 @@ class TrainingRun:
                 raise
             yield from self._collect(wait=True)
 
-    def _train_until(self, deadline: float, background: ThreadPoolExecutor) -> Iterator[Evaluation | None]:
+    def _train_until(
+        self, deadline: Callable[[], float], background: ThreadPoolExecutor
+    ) -> Iterator[Evaluation | None]:
         while not self.finished:
-            late = time.time() >= deadline and bool(self.step or self.curve)
+            late = time.time() >= deadline() and bool(self.step or self.curve)
             due = self.schedule.evaluates_at(self.step)
             if due or late or time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
                 # A resume from a newer checkpoint would skip an evaluation that is not yet on record.

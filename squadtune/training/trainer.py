@@ -36,7 +36,8 @@ _NOT_BUILT_IN = {
 _TRANSFORMER_ROWS_ON_A_CPU = 8
 
 
-def _structure(settings: Settings) -> tuple:
+def structure_of(settings: Settings) -> tuple:
+    """Trials of one structure do the same arithmetic in each step."""
     return settings.model_dump(exclude=_NOT_BUILT_IN), settings.l2 > 0, settings.weight_decay > 0, settings.ema > 0
 
 
@@ -92,7 +93,7 @@ class Trainer:
         return BatchSplitter(most_rows, self.graphs.clear, self._free_features)
 
     def can_restart(self, settings: Settings, lexicon: Lexicon) -> bool:
-        return self._replayable and lexicon is self.lexicon and _structure(settings) == _structure(self.settings)
+        return self._replayable and lexicon is self.lexicon and structure_of(settings) == structure_of(self.settings)
 
     def restart(self, settings: Settings) -> None:
         """Becomes a new trainer for these settings, keeping its graphs and compiled code."""

@@ -15,6 +15,8 @@ import ray  # noqa: E402
 from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID  # noqa: E402
 from sweep.launching import TINY, Launch, trials_of, wait_for  # noqa: E402
 
+from squadtune.search.study import Study  # noqa: E402
+
 SWEEP = """
 from pretend_gpu import Builder
 from squadtune import Sweep, loguniform
@@ -23,10 +25,9 @@ Sweep("scaling", space={"lr": loguniform(1e-4, 1e-2)}, model=Builder()).main()
 (HERE / "mine").mkdir()
 (script := HERE / "mine" / "scaling.py").write_text(SWEEP)
 shutil.copy(Path(__file__).with_name("pretend_gpu.py"), HERE / "mine")
-ON_THE_HEAD = {"RAY_ADDRESS": "auto", "SQUADTUNE_DEVICE": "cuda"}
+ON_THE_HEAD = {"RAY_ADDRESS": "auto", "SQUADTUNE_DEVICE": "", "SQUADTUNE_PRICE": "1"}
 
-# Ray's wheel lacks the defaults of its "fake_multinode" type, so the provider is named by its class.
-FAKE_PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
+FAKE_PROVIDER = "cluster.stingy_provider.StingyProvider"
 COMMANDS = "initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray"
 config = {f"{name}_commands": [] for name in COMMANDS} | {
     "file_mounts": {},
@@ -61,10 +62,15 @@ _, errors = Launch(HERE, "--plan", script=script, HF_HUB_OFFLINE="1", **ON_THE_H
 assert "Data: SQuAD 1.1" in errors and "--train" in errors and not gpus_up()
 
 with Launch(HERE, *TINY, "--trials", "200", script=script, **ON_THE_HEAD) as launch:
+    wait_for(lambda: "All G and VT Spot Instance Requests" in launch.err.read_text())
+    assert Study.open(HERE / "results", "scaling-demo").progress.seconds == 0
+    (HERE / "quota").touch()
     wait_for(gpus_up)
     wait_for(lambda: sum(not trial.unfinished for trial in trials_of(HERE, "scaling-demo")) > 5)
     wait_for(lambda: sum(trial.state == "running" for trial in trials_of(HERE, "scaling-demo")) == 2)
     assert "with 1 GPU each" in launch.err.read_text()
+    wait_for(lambda: Study.open(HERE / "results", "scaling-demo").progress.workers == 2)
+    assert Study.open(HERE / "results", "scaling-demo").progress.dollars > 0
     launch.process.kill()
     launch.finish(-9)
 trials = trials_of(HERE, "scaling-demo")

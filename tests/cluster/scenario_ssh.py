@@ -7,45 +7,31 @@ import subprocess
 import sys
 from pathlib import Path
 
-from cluster.namespaces import machine
+from cluster.lan import boot, build_the_lan, run
 from support import ROOT
-from sweep.launching import NAME, check_mirror, trials_of, wait_for
+from sweep.launching import NAME, TINY, check_mirror, trials_of, wait_for
 
 HERE = Path.cwd()
 NODES = {"head": "10.77.0.10", "one": "10.77.0.11", "two": "10.77.0.12"}
 CONFIG, SHARED = HERE / "ssh.yaml", HERE / "shared"
 
 
-def run(*command, cwd=ROOT):
-    done = subprocess.run(list(map(str, command)), cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    assert done.returncode == 0, done.stdout
-    return done.stdout
-
-
-def boot(name, address):
+def boot_with_sshd(name, address):
     """Every node has its home at the same path, but sees only its own."""
     (HERE / name).mkdir()
     sshd = f"-f /dev/null -h {HERE}/host_key -o AuthorizedKeysFile={HERE}/key.pub -o StrictModes=no -o UsePAM=no"
-    steps = [f"hostname {name}", f"mount --bind {HERE / name} {HERE}/home", "mkdir /run/sshd"]
-    steps += [f"mount --bind {HERE}/{file} /etc/{file}" for file in ("passwd", "hosts")]
-    steps += [f"touch {HERE}/{name}/booted", f"/usr/sbin/sshd -D {sshd}"]
-    node = subprocess.Popen(machine(HERE, " && ".join(steps)))
-    wait_for((HERE / name / "booted").exists)
-    run("ip", "link", "add", name, "type", "veth", "peer", "name", "eth0", "netns", node.pid)
-    run("ip", "link", "set", name, "master", "lan", "up")
-    run("nsenter", "--net", "-t", node.pid, "sh", "-c", f"ip addr add {address}/24 dev eth0 && ip link set eth0 up")
-    return node
+    steps = [f"mount --bind {HERE / name} {HERE}/home", f"mount --bind {HERE}/passwd /etc/passwd", "mkdir /run/sshd"]
+    return boot(name, address, " && ".join([*steps, f"/usr/sbin/sshd -D {sshd}"]))
 
 
 def build_the_network():
     (HERE / "home").mkdir()
     others = [line for line in Path("/etc/passwd").read_text().splitlines() if not line.startswith("root:")]
     (HERE / "passwd").write_text("\n".join([f"root:*:0:0::{HERE}/home:/bin/bash", *others, ""]))
-    (HERE / "hosts").write_text("127.0.0.1 localhost\n" + "".join(f"{ip} {name}\n" for name, ip in NODES.items()))
     for key in ("key", "host_key"):
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", HERE / key)
-    run("sh", "-c", "ip link add lan type bridge && ip addr add 10.77.0.1/24 dev lan && ip link set lan up")
-    return {name: boot(name, address) for name, address in NODES.items()}
+    build_the_lan(NODES)
+    return {name: boot_with_sshd(name, address) for name, address in NODES.items()}
 
 
 def edit_the_config():
@@ -72,6 +58,20 @@ def on_head(command, *options):
     return run("ray", "exec", CONFIG, *options, f"cd squadtune && {command}")
 
 
+def on_head_directly(command):
+    return run(
+        "ssh",
+        "-i",
+        HERE / "key",
+        "-o",
+        "StrictHostKeyChecking=no",
+        "-o",
+        "UserKnownHostsFile=/dev/null",
+        NODES["head"],
+        command,
+    )
+
+
 def running_on(node):
     trials = trials_of(HERE / "head" / "squadtune")
     return [trial for trial in trials if trial.state == "running" and trial.device.endswith(f" {node}") and trial.curve]
@@ -79,7 +79,7 @@ def running_on(node):
 
 nodes = build_the_network()
 edit_the_config()
-run("ray", "up", "--yes", CONFIG)
+run("env", "RAY_USAGE_STATS_ENABLED=1", "ray", "up", "--yes", CONFIG)
 assert {path.name for path in (HERE / "head" / "squadtune").iterdir()} == {
     "pyproject.toml", "README.md", "squadtune", "sweeps", "cluster", "results",
 }  # fmt: skip
@@ -111,6 +111,19 @@ stranger = subprocess.run(
 assert stranger.returncode and "uthenticat" in stranger.stderr + stranger.stdout, stranger
 check_mirror(HERE / "head" / "squadtune")
 
+with_usage_stats = on_head("grep -lz RAY_USAGE_STATS_ENABLED=1 /proc/$(pgrep -o gcs_server)/environ || true")
+assert "environ" not in with_usage_stats.replace("/environ ||", ""), with_usage_stats
+run("ray", "rsync-down", CONFIG, "~/squadtune/results", HERE / "copied")
+assert (HERE / "copied" / "results" / NAME / "study.db").exists()
+
+# The tmux server of the sweep above is still there, with the environment of the first `ray up`.
+CONFIG.write_text(CONFIG.read_text().replace(f"{SHARED}/results", f"{SHARED}/changed 2.5"))
+overnight = "sweeps/dropout_lr.py", *TINY, "--set", "epochs=1", "--trials", "1", "--refit", "--name", "a night"
+run("env", f"SQUADTUNE_CLUSTER={CONFIG}", "bash", "cluster/overnight.sh", *overnight)
+(log,) = wait_for(lambda: list(SHARED.glob("changed/logs/*.log")), 300)
+assert "at $2.5 an hour" in log.read_text() and "ended with status 0" in log.read_text(), log.read_text()
+wait_for(lambda: "No nodes remaining" in on_head_directly("tmux capture-pane -p -S -50"))
+
 for node in nodes.values():
     node.kill()
 (HERE / "laptop").mkdir()
@@ -120,3 +133,5 @@ assert len(rows) == 8 and all(row["state"] in ("complete", "stopped") and row["f
 continued = trials_of(HERE / "laptop")[victim.number]
 assert continued.curve[: len(victim.curve)] == victim.curve
 assert (HERE / "laptop" / "results" / NAME / "model").is_dir()
+run("squadtune", "fetch", SHARED / "changed", cwd=HERE / "laptop")
+assert {"model", "refit", "report.html"} <= {path.name for path in (HERE / "laptop" / "results" / "a night").iterdir()}

@@ -105,5 +105,5 @@ def test_the_doctor_fails_on_an_old_driver_and_times_a_cpu(machine, capsys, monk
 def test_trials_share_the_gpus_that_pytorch_counts(gpus, parallel, share, slots, each, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
     options = RunOptions.of(parallel=parallel, gpus_per_trial=share, address=None)
-    resources = choose_resources(options, "cuda", 48, small=False, useful_workers=12)
+    resources = choose_resources(options, "cuda", 48, None, small=False, useful=12)
     assert (resources.local_gpus, resources.slots, resources.gpus_per_trial) == (gpus, slots, each)

@@ -4,7 +4,7 @@ import math
 
 from squadtune import Sweep, loguniform, uniform
 from squadtune.evaluation.curves import Evaluation
-from squadtune.search.budget import TimeBudget
+from squadtune.search.budget import Budget
 from squadtune.search.designs import design_of
 from squadtune.search.records import SweepSpec
 from squadtune.sweep.driver import Driver
@@ -34,7 +34,7 @@ def quality(params):
 
 
 def driver_of(study, trials, first=(), sampler=None, **budget):
-    return Driver(study, design_of(study.spec).schedulers(trials, first, sampler), TimeBudget(study, **budget))
+    return Driver(study, design_of(study.spec).schedulers(trials, first, sampler), Budget(study, **budget))
 
 
 def start(driver):

@@ -2,7 +2,7 @@
 
 from search.studies import point, spec, start, tell
 
-from squadtune.search.budget import TimeBudget
+from squadtune.search.budget import Budget
 from squadtune.search.schedulers.base import Decision, Resume, Scheduler, Start
 from squadtune.search.study import Study
 from squadtune.settings import Settings
@@ -30,7 +30,7 @@ def test_a_trial_goes_on_after_a_pause_and_after_a_stop_with_any_driver(tmp_path
     states = []
     for step in (1, 2, 3):
         study = Study(tmp_path / "study.db")
-        driver = Driver(study, [Scripted()], TimeBudget(study))
+        driver = Driver(study, [Scripted()], Budget(study))
         driver.requeue()
         assert len(start(driver).curve) == step - 1
         tell(driver, 0, point(step, 50), last=step == 3)

@@ -145,4 +145,4 @@ def test_wrong_settings_of_asha_are_refused(wrong):
 def test_the_time_to_go_is_within_a_factor_of_two_once_the_first_trial_has_ended():
     record, _, _ = replay(0, trials=1, workers=1)
     _, whole, _ = replay(0, trials=48, workers=1)
-    assert 0.5 < driver_of(record, 48).seconds_to_go(workers=1) / (whole - 1) < 2
+    assert 0.5 < driver_of(record, 48).seconds_to_go() / (whole - 1) < 2

@@ -10,7 +10,7 @@ from squadtune.search.comparison import ArmScore, Comparison
 from squadtune.search.records import Record, SweepSpec, Trial
 from squadtune.search.schedulers.base import Scheduler
 from squadtune.search.space import Choice, Space
-from squadtune.settings import Settings, Value
+from squadtune.settings import SHAPING_THE_INPUT, Settings, Value
 
 
 class Wording(NamedTuple):
@@ -69,13 +69,21 @@ class Design(ABC):
     def checked_params(self, params: Mapping[str, Any]) -> dict[str, Value]:
         """Those of a trial that the user queues. A number may lie outside its range."""
         for name, value in params.items():
+            if name not in self.param_names and name in self.spec.preset.flat():
+                varied = ", ".join(self.param_names)
+                raise UserError(f"{name} is the same in every trial of this sweep. A trial can differ in: {varied}.")
             if name not in self.param_names:
                 raise unknown("param", name, self.param_names)
-            values = self.param_space.get(name)
-            if isinstance(values, Choice) and value not in values:
-                raise UserError(f"{name}={value!r} is not in {values}.")
+            if name in ("variant", "preset") and value not in self.param_space[name]:
+                raise unknown(name, str(value), self.spec.models)
         typed = self.settings_for(params).flat()
-        return {name: typed.get(name, value) for name, value in params.items()}
+        checked = {name: typed.get(name, value) for name, value in params.items()}
+        for name, values in self.param_space.items():
+            # The workers hold the data only in the shapes that the space has.
+            is_closed = isinstance(values, Choice) or name in SHAPING_THE_INPUT
+            if name in checked and is_closed and checked[name] not in values:
+                raise UserError(f"{name}={checked[name]!r} is not in {values}.")
+        return checked
 
     # Comparing
 

@@ -19,7 +19,7 @@ from squadtune.settings import Settings, Value
 USUAL_MOST_WORKERS = 10  # With more, the sampler would propose most trials before it had any result.
 _CURVES_WITH_RUNGS = "Dotted lines are ASHA's rungs, and a cross is where a trial ended early or is paused."
 _DEMO_TRIALS = 16
-_USUALLY_CONFIRMED = 2
+USUALLY_CONFIRMED = 2
 
 
 class SearchDesign(Design):
@@ -47,7 +47,7 @@ class SearchDesign(Design):
             return 0
         if asked is not None:
             return asked
-        return 0 if self.spec.demo else _USUALLY_CONFIRMED
+        return 0 if self.spec.demo else USUALLY_CONFIRMED
 
     def useful_workers(self, trials: int) -> int:
         return max(USUAL_MOST_WORKERS, trials // 4)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from squadtune.data.splits import USUAL_SPLIT, Split
-from squadtune.search.records import Record, Trial
+from squadtune.search.records import QueueId, Record, Trial
 from squadtune.settings import Settings, Value
 
 
@@ -16,7 +16,7 @@ class Start:
     params: dict[str, Value]
     settings: Settings
     confirms: str | None = None
-    queue_id: int | None = None
+    queue_id: QueueId | None = None
     split: Split = USUAL_SPLIT
     stop_at: float | None = None
 
@@ -26,7 +26,7 @@ class Proposal:
     """A start that takes a while to work out. `compute` may run in another thread."""
 
     compute: Callable[[], Start]
-    queue_id: int | None = None
+    queue_id: QueueId | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,12 @@ class TimeLeft:
     full_trials: float = math.inf  # How many one worker could still run.
 
 
+@dataclass(frozen=True)
+class WorkToGo:
+    full_trials: float  # All the training, in units of one trial that runs to its end.
+    rung_evaluations: float = 0.0
+
+
 CONTINUE = Decision("continue")
 NO_LIMIT = TimeLeft()
 Work = Start | Proposal | Resume
@@ -59,7 +65,6 @@ class Scheduler(ABC):
     """It decides from the record alone, so a crash loses nothing of it."""
 
     has_rungs = False  # Whether its trials are judged at the sweep's rungs.
-    mean_length = 1.0  # Of its trials, as a share of a full one.
 
     @abstractmethod
     def owns(self, trial: Trial) -> bool:
@@ -80,6 +85,10 @@ class Scheduler(ABC):
     def count_planned(self, record: Record) -> int:
         """The most trials that it expects to run in all, if they need time to be kept for them."""
         return 0
+
+    def work_to_go(self, record: Record) -> WorkToGo:
+        """A guess at what the trials of `count_left` will take."""
+        return WorkToGo(self.count_left(record))
 
     def on_result(self, record: Record, trial: Trial, time_left: TimeLeft) -> Decision:
         """For each evaluation but a trial's last. It ends the curve of `trial`, and is not yet on record."""

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 
-from squadtune.search.records import Record, Trial
+from squadtune.search.records import QueueId, Record, Trial
 from squadtune.search.schedulers.base import Resume, Scheduler, TimeLeft, Work
 from squadtune.settings import Settings, Value
 
@@ -14,7 +14,7 @@ class BudgetedScheduler(Scheduler):
         self._settings_for = settings_for
 
     @abstractmethod
-    def new_trial(self, record: Record, given: Mapping[str, Value], queue_id: int | None) -> Work:
+    def new_trial(self, record: Record, given: Mapping[str, Value], queue_id: QueueId | None) -> Work:
         """If the user has queued it, they have `given` some of its params."""
 
     def promotions(self, record: Record, time_left: TimeLeft) -> list[Trial]:
@@ -37,7 +37,7 @@ class BudgetedScheduler(Scheduler):
         if not interrupted:
             return []
         past_budget = {trial.number for trial in list(filter(self.counts, record.searched))[self._trials :]}
-        return [trial for trial in interrupted if trial.number not in past_budget]
+        return [trial for trial in interrupted if trial.must_finish or trial.number not in past_budget]
 
     def count_ready(self, record: Record, time_left: TimeLeft) -> int:
         unproposed = self.count_unproposed(record) if time_left.may_start else 0

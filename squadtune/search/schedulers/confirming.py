@@ -34,7 +34,7 @@ class ConfirmingScheduler(Scheduler):
 
     def count_left(self, record: Record) -> int:
         arms = _wanted_arms(record)
-        if any(trial.unfinished for trial in record.searched):  # It may yet be among the best.
+        if not record.searched or any(trial.unfinished for trial in record.searched):  # The best are not known yet.
             begun = sum(run.state != "interrupted" for arm in arms if arm.label != UNTOUCHED for run in arm.runs)
             return self.count_planned(record) - begun
         return len(_work_of(arms))

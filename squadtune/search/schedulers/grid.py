@@ -3,14 +3,14 @@
 import itertools
 from collections.abc import Mapping
 
-from squadtune.search.records import Record
+from squadtune.search.records import QueueId, Record
 from squadtune.search.schedulers.base import Start
 from squadtune.search.schedulers.budgeted import BudgetedScheduler
 from squadtune.settings import Value
 
 
 class GridScheduler(BudgetedScheduler):
-    def new_trial(self, record: Record, given: Mapping[str, Value], queue_id: int | None) -> Start:
+    def new_trial(self, record: Record, given: Mapping[str, Value], queue_id: QueueId | None) -> Start:
         """Every variant gets its first seed before any gets its second."""
         done = {(trial.params["variant"], trial.settings.seed) for trial in record.searched}
         models = {name: fixed for name, fixed in record.spec.models.items() if given.get("variant", name) == name}

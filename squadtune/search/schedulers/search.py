@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from squadtune.search.asha import ASHA
 from squadtune.search.branches import count_points, is_point_of
-from squadtune.search.ladder import Ladder, never_pauses
-from squadtune.search.records import Record, SweepSpec, Trial
-from squadtune.search.schedulers.base import CONTINUE, NO_LIMIT, Decision, Proposal, Start, TimeLeft, Work
+from squadtune.search.ladder import MOST_OVER_THE_SHARE, Ladder, never_pauses
+from squadtune.search.records import QueueId, Record, SweepSpec, Trial
+from squadtune.search.schedulers.base import CONTINUE, NO_LIMIT, Decision, Proposal, Start, TimeLeft, Work, WorkToGo
 from squadtune.search.schedulers.budgeted import BudgetedScheduler
 from squadtune.settings import Settings, Value
 
@@ -39,10 +39,6 @@ class SearchScheduler(BudgetedScheduler):
         self._opening = [*first, spec.baseline_params]
         self._sampler = sampler
         self._asha = spec.scheduler or ASHA()
-        stretches = itertools.pairwise([0, *spec.rungs, 1])
-        self.mean_length = sum(
-            (end - start) / self._asha.reduction**cuts for cuts, (start, end) in enumerate(stretches)
-        )
 
     @cached_property
     def _proposer(self) -> "Proposer":
@@ -66,7 +62,21 @@ class SearchScheduler(BudgetedScheduler):
         paused = sum(trial.state == "paused" for trial in record.searched)
         return super().count_left(record) + paused - len(self.promotions(record, NO_LIMIT))
 
-    def new_trial(self, record: Record, given: Mapping[str, Value], queue_id: int | None) -> Work:
+    def work_to_go(self, record: Record) -> WorkToGo:
+        left = self.count_left(record)
+        unjudged = min(left, 0 if record.searched else 1)  # The first runs to its end.
+        others_complete = sum(trial.state == "complete" for trial in record.searched[1:])
+        finalists = max(record.progress.confirm, 1) - others_complete
+        climbing: float = left - unjudged
+        full_trials: float = unjudged
+        rung_evaluations: float = unjudged * len(self._spec.rungs)
+        for start, end in itertools.pairwise([0, *self._spec.rungs, 1]):
+            full_trials += climbing * (end - start)
+            rung_evaluations += climbing if end < 1 else 0
+            climbing = min(max(climbing * MOST_OVER_THE_SHARE / self._asha.reduction, finalists), climbing)
+        return WorkToGo(full_trials, rung_evaluations)
+
+    def new_trial(self, record: Record, given: Mapping[str, Value], queue_id: QueueId | None) -> Work:
         trials = list(record.searched)
         tried = [trial.params for trial in trials]
         untried = [params for params in self._opening if params not in tried]

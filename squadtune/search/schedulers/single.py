@@ -2,7 +2,7 @@
 
 from squadtune.data.splits import Split
 from squadtune.search.records import REFIT, UNTOUCHED, Record, SweepSpec, Trial
-from squadtune.search.schedulers.base import Resume, Scheduler, Start, TimeLeft
+from squadtune.search.schedulers.base import Resume, Scheduler, Start, TimeLeft, WorkToGo
 
 
 class SingleRunScheduler(Scheduler):
@@ -25,6 +25,10 @@ class SingleRunScheduler(Scheduler):
 
     def count_ready(self, record: Record, time_left: TimeLeft) -> int:
         return self.next_work(record, time_left) is not None
+
+    def work_to_go(self, record: Record) -> WorkToGo:
+        left = self.count_left(record)
+        return WorkToGo(left * (self._start.stop_at or 0), rung_evaluations=left)
 
 
 def untouched_schedulers(spec: SweepSpec) -> list[Scheduler]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from squadtune.settings import InputKind
 
@@ -24,14 +24,20 @@ class Workload:
     stall_seconds: float
 
 
+class ClusterSize(NamedTuple):
+    """What a cluster has, or what its autoscaler may add up to."""
+
+    gpus: float
+    cpus: float
+
+
 class Executor(ABC):
     @abstractmethod
     def run(self, driver: "Driver", workload: Workload) -> None:
         """Gives the driver's trials to workers, and their reports to the driver, until it is done."""
 
-    def cluster_gpus(self) -> float:
-        """How many GPUs the cluster has now."""
-        return 0
+    def cluster_size(self) -> ClusterSize:
+        return ClusterSize(gpus=0, cpus=0)
 
     def close(self) -> None:  # noqa: B027
         """Frees all that it holds."""

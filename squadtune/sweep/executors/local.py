@@ -17,5 +17,6 @@ class LocalExecutor(Executor):
             for report in runner.run(assignment, catch_errors=self._catch_errors):
                 goes_on = driver.on_result(assignment.trial.number, report)
                 driver.tick()
+                runner.allow(driver.seconds_left)
                 if not goes_on:
                     break

@@ -27,6 +27,7 @@ _ENVIRONMENT = {
 }
 _LOCAL_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this keeps Ray to 127.0.0.1.
+    "RAY_worker_niceness": "0",  # At Ray's own 15, any other busy program would starve the trials.
     "RAY_enable_worker_prestart": "0",  # Tune would use none of those workers.
     "RAY_prestart_worker_first_driver": "0",
 }

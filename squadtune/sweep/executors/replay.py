@@ -34,7 +34,7 @@ class ReplayExecutor(Executor):
             heapq.heappush(due, (self._now + report.seconds, next(order), number, report, reports))
 
         while not self._until():
-            while len(due) < driver.budget.slots and (assignment := driver.start_next()):
+            while len(due) < driver.budget.workers and (assignment := driver.start_next()):
                 expect_next(assignment.trial.number, self._reports_of(assignment))
             if not due:
                 return

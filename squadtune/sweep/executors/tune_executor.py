@@ -22,12 +22,13 @@ from typing import TYPE_CHECKING, Any
 import cloudpickle
 
 from squadtune.errors import SweepError
-from squadtune.sweep.executors.base import Executor, Workload
+from squadtune.sweep.executors.base import ClusterSize, Executor, Workload
 from squadtune.sweep.executors.reaper import reap
-from squadtune.sweep.executors.tune_protocol import CountGpus, Event, Orders, RunTune, WorkerSetup, send_large
+from squadtune.sweep.executors.tune_protocol import Event, MeasureCluster, Orders, RunTune, WorkerSetup, send_large
 
 if TYPE_CHECKING:
     from squadtune.sweep.driver import Driver
+    from squadtune.sweep.executors.cluster_workers import ClusterWorkers
 
 _SECONDS_BETWEEN_TICKS = 0.25
 _MOST_FAILED_STARTS = 10
@@ -112,8 +113,9 @@ class _Busy:
 class _Dispatcher:
     """Answers the host's events from the driver's decisions, and notices workers that have fallen silent."""
 
-    def __init__(self, driver: "Driver", stall_seconds: float) -> None:
+    def __init__(self, driver: "Driver", stall_seconds: float, cluster: "ClusterWorkers | None") -> None:
         self._driver = driver
+        self._cluster = cluster
         self._stall_seconds = stall_seconds
         self._busy: dict[str, _Busy] = {}
         self._idle: set[str] = set()
@@ -124,6 +126,20 @@ class _Dispatcher:
         self._wanted = 0
 
     def answer(self, event: Event) -> Orders:
+        if self._cluster is None:
+            return self._decide(event)
+        if event.kind == "tick":
+            self._cluster.on_tick(event.scaling)
+        elif event.kind == "idle":
+            self._cluster.on_up(event.worker, event.startup_seconds)
+        orders = self._decide(event)
+        if orders.release or event.kind == "lost":
+            self._cluster.on_gone(event.worker, was_lost=event.kind == "lost")
+        for worker in orders.kill:
+            self._cluster.on_gone(worker, was_lost=False)
+        return orders
+
+    def _decide(self, event: Event) -> Orders:
         from squadtune.sweep.messages import WorkerReport
 
         worker = event.worker
@@ -135,7 +151,7 @@ class _Dispatcher:
             busy = self._busy[worker]
             busy.heard = time.monotonic()
             if self._driver.on_result(busy.number, WorkerReport.model_validate_json(event.detail)):
-                return Orders(self._wanted)
+                return Orders(self._wanted, seconds_left=self._driver.seconds_left)
             del self._busy[worker]
             self._driver.tick()  # If the sweep is hopeless, this ends it before another trial begins.
             return self._find_work(worker)
@@ -157,7 +173,7 @@ class _Dispatcher:
             self._busy[worker] = _Busy(assignment.trial.number, time.monotonic())
             return Orders(self._count_wanted(), assignment=pickle.dumps(assignment))
         # A proposal may be on its way. Paused trials and confirming runs wait for results, and deserve a warm worker.
-        if self._driver.budget.left > 0 and len(self._idle) < self._driver.count_left():
+        if self._driver.seconds_left > 0 and len(self._idle) < self._driver.count_left():
             self._idle.add(worker)
             return Orders(self._count_wanted(), idle=True)
         return Orders(self._count_wanted(), release=True)
@@ -198,13 +214,16 @@ class TuneExecutor(Executor):
         self._host = self._host or _Host(self._address)
         return self._host
 
-    def cluster_gpus(self) -> float:
+    def cluster_size(self) -> ClusterSize:
         host = self.start_host()
-        host.send(CountGpus())
+        host.send(MeasureCluster())
         return host.receive()
 
     def run(self, driver: "Driver", workload: Workload) -> None:
+        from squadtune.sweep.executors.cluster_workers import ClusterWorkers
+
         resources = workload.resources
+        cluster = ClusterWorkers(driver.budget) if resources.on_cluster else None
         environment = {name: os.environ[name] for name in _PASSED_TO_WORKERS if name in os.environ}
         import_paths = [os.path.abspath(path) for path in sys.path]
         setup = WorkerSetup(_pickle_with_neighbours(workload.job), resources.threads, import_paths, environment)
@@ -213,7 +232,7 @@ class TuneExecutor(Executor):
         )
         host = self.start_host()
         host.send(request, *workload.corpora.values())
-        dispatcher = _Dispatcher(driver, workload.stall_seconds)
+        dispatcher = _Dispatcher(driver, workload.stall_seconds, cluster)
         while not driver.is_done():
             if host.connection.poll(_SECONDS_BETWEEN_TICKS):
                 host.send(dispatcher.answer(host.receive()))

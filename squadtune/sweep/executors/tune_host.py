@@ -13,7 +13,7 @@ from squadtune.devices.garbage import collect_rarely
 from squadtune.errors import SweepError, UserError, first_line, redact
 from squadtune.sweep.executors import ray_startup
 from squadtune.sweep.executors.reaper import reap
-from squadtune.sweep.executors.tune_protocol import CountGpus, RunTune, receive_large
+from squadtune.sweep.executors.tune_protocol import MeasureCluster, RunTune, receive_large
 
 
 def _end_with_the_driver(scratch: Path) -> None:
@@ -28,10 +28,13 @@ def _serve(connection: Connection, scratch: Path, address: str) -> None:
 
     from squadtune.sweep.executors.tune_loop import run_tune
 
+    if address:
+        from squadtune.sweep.executors.autoscaler import AutoscalerWatch, measure_cluster
+
     request = connection.recv()
-    while isinstance(request, CountGpus):
+    while isinstance(request, MeasureCluster):
         ray_startup.join_cluster(address)
-        connection.send(ray.cluster_resources().get("GPU", 0))
+        connection.send(measure_cluster())
         request = connection.recv()
     assert isinstance(request, RunTune)
     received = {kind: receive_large(connection) for kind in request.kinds}
@@ -47,7 +50,8 @@ def _serve(connection: Connection, scratch: Path, address: str) -> None:
         pickled = received.pop(kind)
         corpora[kind] = ray.put(pickled._replace(buffers=[np.frombuffer(each, np.uint8) for each in pickled.buffers]))
         del pickled  # The object store has its own copy.
-    run_tune(connection, replace(request, setup=setup), corpora, scratch)
+    watch = AutoscalerWatch() if address else None
+    run_tune(connection, replace(request, setup=setup), corpora, scratch, lambda: watch.scaling if watch else None)
 
 
 def main() -> None:

@@ -5,8 +5,10 @@ so Tune's trials can queue for resources, which is what the autoscaler answers, 
 blind. Nothing in Tune's own state is worth saving.
 """
 
+import math
 import os
 import time
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from squadtune.settings import InputKind
-from squadtune.sweep.executors.tune_protocol import Event, Orders, RunTune
+from squadtune.sweep.executors.tune_protocol import Event, Orders, RunTune, Scaling
 from squadtune.sweep.executors.tune_worker import Worker
 
 _SECONDS_BETWEEN_TICKS = 0.1
@@ -26,8 +28,9 @@ _SECONDS_BETWEEN_TICKS = 0.1
 class _Relay:
     """Tells the driver what the workers do, and carries out its orders."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, scaling: Callable[[], Scaling | None]) -> None:
         self._connection = connection
+        self._scaling = scaling
         self._actors: dict[str, Any] = {}  # Of each worker that was asked for; None until it is up.
         self._wanted = 0
         self._ticked = 0.0
@@ -43,7 +46,7 @@ class _Relay:
 
     def tick(self) -> None:
         if time.monotonic() - self._ticked > _SECONDS_BETWEEN_TICKS:
-            self._ask(Event("tick"))
+            self._ask(Event("tick", scaling=self._scaling()))
             self._ticked = time.monotonic()
 
     def wants_another(self, worker: str) -> bool:
@@ -57,13 +60,17 @@ class _Relay:
         """Returns whether the worker is still needed."""
         if "actor" in result:
             self._actors[worker] = result["actor"]
-        event = Event("report", worker, result["report"]) if "report" in result else Event("idle", worker)
-        orders = self._ask(event)
+        if "report" in result:
+            orders = self._ask(Event("report", worker, result["report"]))
+        else:
+            orders = self._ask(Event("idle", worker, startup_seconds=result.get("startup_seconds", 0.0)))
         if orders.release:
             self._actors.pop(worker, None)
         elif orders.assignment or orders.idle:
             # Calls from one process reach an actor in order, so this arrives before Tune's next step.
             self._actors[worker].assign.remote(orders.assignment)
+        elif orders.seconds_left < math.inf:
+            self._actors[worker].allow.remote(orders.seconds_left)
         return not orders.release
 
     def on_lost(self, worker: str, why: str) -> None:
@@ -116,10 +123,16 @@ class _Ticks(tune.Stopper):
         return object, ()
 
 
-def run_tune(connection: Connection, request: RunTune, corpora: dict[InputKind, Any], scratch: Path) -> None:
+def run_tune(
+    connection: Connection,
+    request: RunTune,
+    corpora: dict[InputKind, Any],
+    scratch: Path,
+    scaling: Callable[[], Scaling | None],
+) -> None:
     """Goes on until the driver ends this process."""
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(request.slots)
-    relay = _Relay(connection)
+    relay = _Relay(connection, scaling)
     tune.run(
         tune.with_parameters(Worker, setup=request.setup, corpora=corpora),
         search_alg=_WorkerRequests(relay),

@@ -1,5 +1,6 @@
 """What the Tune executor and its host process say to each other. The host asks, and the executor answers."""
 
+import math
 import pickle
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
@@ -9,8 +10,16 @@ from squadtune.settings import InputKind
 
 
 @dataclass(frozen=True)
-class CountGpus:
-    """To the host, which joins the cluster and answers with a number."""
+class MeasureCluster:
+    """To the host, which joins the cluster and answers with a ClusterSize."""
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """What the cluster's autoscaler is doing."""
+
+    booting_nodes: int = 0
+    failure: str = ""  # Why it has just failed to start a node.
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,8 @@ class Event:
     kind: Literal["tick", "idle", "report", "lost"]
     worker: str = ""
     detail: str = ""  # A report as JSON, or why the worker was lost.
+    startup_seconds: float = 0.0  # In a worker's first event.
+    scaling: Scaling | None = None  # In a tick, if there is an autoscaler.
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,7 @@ class Orders:
 
     workers_wanted: int
     assignment: bytes | None = None  # For this worker: a pickled Assignment, or None for no change.
+    seconds_left: float = math.inf  # For this worker's trial.
     idle: bool = False  # This worker is to drop its trial and wait.
     release: bool = False  # This worker is no longer needed.
     kill: list[str] = field(default_factory=list)

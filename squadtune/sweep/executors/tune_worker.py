@@ -24,6 +24,7 @@ _SECONDS_BETWEEN_IDLE_STEPS = 0.05
 
 class Worker(tune.Trainable):
     def setup(self, config: dict[str, Any], setup: WorkerSetup, corpora: dict[InputKind, Any]) -> None:
+        self._began = time.monotonic()
         os.environ.update(setup.environment)
         sys.path += [path for path in setup.import_paths if path not in sys.path and os.path.exists(path)]
 
@@ -45,10 +46,14 @@ class Worker(tune.Trainable):
     def assign(self, assignment: bytes | None) -> None:
         self._reports = self._run(assignment) if assignment else None
 
+    def allow(self, seconds: float) -> None:
+        if self._runner:
+            self._runner.allow(seconds)
+
     def step(self) -> dict[str, Any]:
         if not self._has_introduced_itself:
             self._has_introduced_itself = True
-            return {"actor": ray.get_runtime_context().current_actor}
+            return {"actor": ray.get_runtime_context().current_actor, "startup_seconds": time.monotonic() - self._began}
         if self._reports is None:
             time.sleep(_SECONDS_BETWEEN_IDLE_STEPS)
             return {"idle": True}
