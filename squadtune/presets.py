@@ -25,7 +25,8 @@ _BIDAF: dict[str, Value] = {
     "optimizer": "adadelta", "lr": 0.5, "dropout": 0.2, "ema": 0.999, "batch_size": 64, "epochs": 30,
 }  # fmt: skip
 _DCN = {**_BIDAF, "attention": "coattention"}
-_BASIC = {**_BIDAF, "embedding": "frozen", "highway": 0, "attention": "none", "modelling_layers": 0, "head": "linear"}
+_FROZEN: dict[str, Value] = {"embedding": "frozen", "scale_features": True}
+_BASIC = {**_BIDAF, **_FROZEN, "highway": 0, "attention": "none", "modelling_layers": 0, "head": "linear"}
 _BERT: dict[str, Value] = {
     "embedding": "finetuned", "head": "linear", "window": 384, "max_question": 64, "max_answer": 30, "lr": 5e-5,
     "warmup": 0.1, "decay": "linear", "weight_decay": 0.01, "dropout": 0.1, "clip": 1.0, "batch_size": 24, "epochs": 3,
@@ -39,8 +40,8 @@ PRESETS = {
     "baseline": Preset("GRU, dot-product attention and independent heads", "squad", None, _BASELINE),
     "bidaf": Preset("BiDAF with highway layers and a recurrent end head", "squad2", (55.0, 58.0), _BIDAF),
     "dcn": Preset("bidaf with coattention", "squad2", (54.1, 56.8), _DCN),
-    "bert-bidaf": Preset("bidaf with frozen BERT features", "squad2", (56.4, 59.4), {**_BIDAF, "embedding": "frozen"}),
-    "bert-dcn": Preset("dcn with frozen BERT features", "squad2", (52.75, 56.14), {**_DCN, "embedding": "frozen"}),
+    "bert-bidaf": Preset("bidaf with frozen BERT features", "squad2", (56.4, 59.4), _BIDAF | _FROZEN),
+    "bert-dcn": Preset("dcn with frozen BERT features", "squad2", (52.75, 56.14), _DCN | _FROZEN),
     "bert-basic": Preset("Frozen BERT features and two linear layers; blind to the question", "squad2", None, _BASIC),
     "bert-cased": Preset("Fine-tuned cased BERT-base, linear head", "squad2", (71.9, 75.3), _BERT),
     "bert-uncased": Preset("Fine-tuned uncased BERT-base, linear head", "squad2", (71.6, 74.7), _UNCASED),

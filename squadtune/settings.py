@@ -29,7 +29,7 @@ LIMITS: dict[str, float] = {
     **dict.fromkeys(("lr", "l2", "weight_decay", "clip"), 1e30),
 }
 # Whether any other setting has an effect depends on these alone.
-SWITCHES = "embedding", "attention", "modelling_layers", "head", "conditioning", "l2", "final_phase"
+SWITCHES = "embedding", "attention", "modelling_layers", "head", "conditioning", "optimizer", "l2", "final_phase"
 # Models that differ in these read the data in different ways.
 SHAPING_THE_INPUT = "embedding", "encoder", "vector_size", "window", "overlap", "max_question"
 
@@ -50,12 +50,14 @@ class Settings(BaseModel):
 
     embedding: Literal["words", "frozen", "finetuned"] = "words"
     encoder: str = "google-bert/bert-base-cased"
+    scale_features: bool = False
     vector_size: PositiveInt = 100
     characters: bool = False
     highway: int = Field(default=0, ge=0)
     hidden: PositiveInt = 200
     cell: Literal["lstm", "gru"] = "lstm"
     attention: Literal["none", "dot", "bidaf", "bidaf-columns", "coattention"] = "bidaf"
+    fuse_context: bool = False
     mask_question: bool = True
     mask_context: bool = True
     self_attention: bool = False
@@ -117,12 +119,14 @@ class Settings(BaseModel):
         has_pointer = "pointer" in self.head or (self.head, self.conditioning) == ("mlp", "pointer")
         has_effect = {
             "encoder": self.embedding != "words",
+            "scale_features": self.embedding == "frozen" and self.optimizer == "adam",
             "vector_size": reads_words,
             "characters": reads_words,
             "highway": reads_words,
             "hidden": reads_words or self.head != "linear",
             "cell": attends or (reads_words and self.modelling_layers > 0) or self.head == "flow",
             "attention": reads_words,
+            "fuse_context": reads_words and self.attention == "coattention",
             "mask_question": attends,
             "mask_context": attends and self.attention != "dot",
             "self_attention": reads_words,

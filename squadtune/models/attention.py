@@ -12,6 +12,8 @@ from squadtune.models.layers import IMPOSSIBLE, Dropout, masked_softmax
 from squadtune.models.recurrent import BiRNN
 from squadtune.settings import Settings
 
+_FIRST_PROJECTION_GAIN = 3.0
+
 
 class DotAttention(nn.Module):
     def __init__(self, width: int, settings: Settings) -> None:
@@ -66,8 +68,12 @@ class Coattention(nn.Module):
     def __init__(self, width: int, settings: Settings) -> None:
         super().__init__()
         self.project = nn.Linear(width, width)
+        # Context and question share an encoder, so the same word matches from the first step if the projection keeps
+        # its direction. A random one hides that, and with a gain of 1 the attention is too flat to show it.
+        self.project.load_state_dict({"weight": _FIRST_PROJECTION_GAIN * torch.eye(width), "bias": torch.zeros(width)})
         self.sentinels = nn.Parameter(torch.randn(2, width) * width**-0.5)
-        self.fuse = BiRNN(settings.cell, 2 * width, 2 * width)
+        self.fuse = BiRNN(settings.cell, (3 if settings.fuse_context else 2) * width, 2 * width)
+        self.fuses_context = settings.fuse_context
         self.width = self.fuse.width
 
     def forward(self, c: Tensor, q: Tensor, c_mask: Tensor, q_mask: Tensor) -> Tensor:
@@ -81,7 +87,8 @@ class Coattention(nn.Module):
         context_summaries = over_context.mT @ c  # [B, 1 + Q, D]
         second_level = over_question @ context_summaries  # [B, T, D]
         attended_question = over_question @ q  # [B, T, D]
-        return self.fuse(torch.cat([second_level, attended_question], dim=-1), c_mask)
+        own_states = [c[:, 1:]] if self.fuses_context else []
+        return self.fuse(torch.cat([second_level, attended_question, *own_states], dim=-1), c_mask)
 
 
 ATTENTIONS: dict[str, Callable[[int, Settings], nn.Module]] = {

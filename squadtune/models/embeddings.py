@@ -52,6 +52,9 @@ class WordEmbedding(nn.Module):
             nn.init.zeros_(self.learned.weight)
         if lexicon.encoder:
             self.features = nn.Linear(lexicon.encoder.width, size, bias=False)
+            # Adam moves every weight by about lr a step, and so W · features by lr times their width, which soon
+            # drowns the word vector. Dividing by the width gives the same model, with W learning at a fitting pace.
+            self.feature_scale = 1 / lexicon.encoder.width if settings.in_effect().get("scale_features") else 1.0
         if settings.characters:
             self.characters = CharacterCNN(filters := min(settings.hidden, 100))
             self.width += filters
@@ -65,7 +68,7 @@ class WordEmbedding(nn.Module):
         if self.learned is not None:
             x = x + self.learned(text.ids)
         if self.features is not None:
-            x = x + x * self.features(text.features.float())
+            x = x + x * (self.feature_scale * self.features(text.features.float()))
         if self.characters is not None:
             x = torch.cat([x, self.characters(text.characters)], dim=-1)
         return self.highway(x)

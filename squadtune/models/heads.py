@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from squadtune.models.layers import Dropout, masked_softmax
-from squadtune.models.recurrent import CELLS, BiRNN, run_cell
+from squadtune.models.recurrent import CELLS, BiRNN, reader_of
 from squadtune.settings import Settings
 
 Logits = tuple[Tensor, Tensor]
@@ -82,8 +82,9 @@ class PointerHead(nn.Module):
 
     def forward(self, m: Tensor, g: Tensor, mask: Tensor) -> Logits:
         last = (mask.sum(1) - 1)[:, None, None].expand(-1, 1, self.rnn.hidden_size)
-        first_state = run_cell(self.rnn, m).gather(1, last)
-        second_state = run_cell(self.rnn, m, first_state.transpose(0, 1).contiguous()).gather(1, last)
+        read = reader_of(self.rnn, m)
+        first_state = read(None).gather(1, last)
+        second_state = read(first_state.transpose(0, 1).contiguous()).gather(1, last)
         queries = torch.cat([self.start_query(first_state), self.end_query(second_state)], dim=1)
         start, end = (queries @ m.mT).unbind(1)
         return start, end

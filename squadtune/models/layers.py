@@ -19,7 +19,7 @@ def log_probabilities(logits: tuple[Tensor, Tensor], batch: Batch) -> Tensor:
     return scores.masked_fill(~batch.context.mask[:, None], IMPOSSIBLE).log_softmax(-1)
 
 
-def _dropped_on_cpu(x: Tensor, rate: float) -> Tensor:
+def dropped_on_cpu(x: Tensor, rate: float) -> Tensor:
     """The CPU's generator is serial and would take a tenth of a step, so each draw of 64 bits serves four values."""
     draws = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
     kept = draws.view(torch.int16)[: x.numel()].view(x.shape).ge_(int(rate * 2**16) - 2**15)
@@ -42,7 +42,7 @@ class Dropout(nn.Module):
         if not self.training:
             return x
         if x.is_cpu and not torch.compiler.is_compiling():
-            return _dropped_on_cpu(x, float(self.rate))
+            return dropped_on_cpu(x, float(self.rate))
         kept = torch.rand(x.shape, device=x.device) >= self.rate
         return (x * kept / (1 - self.rate)).to(x.dtype)
 

@@ -4,7 +4,8 @@ B batch, T tokens, D input width, H hidden units.
 """
 
 import logging
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from squadtune.devices.capabilities import allows_fast_paths, card_of, cpu_has_bfloat16, has_bfloat16
 from squadtune.devices.memory import is_out_of_memory
 from squadtune.errors import first_line
+from squadtune.models.cpu_recurrence import STEPS
 from squadtune.models.lstm_tiles import choose_tile
 
 logger = logging.getLogger(__name__)
@@ -21,7 +23,25 @@ CELLS: dict[str, Any] = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}
 _KERNEL_TOLERANCE = 0.05
 
 
-def run_cell(cell: nn.Module, x: Tensor, initial: Tensor | None = None) -> Tensor:
+def reader_of(cell: Any, x: Tensor) -> Callable[[Tensor | None], Tensor]:
+    """From an initial state [1, B, H] to the cell's states [B, T, H] on x. Readings share the work on x itself."""
+    if not (x.is_cpu and cell.mode in STEPS):
+        return partial(_run_in_pytorch, cell, x)
+    inputs = nn.functional.linear(x.transpose(0, 1), cell.weight_ih_l0, cell.bias_ih_l0).float()
+
+    @torch.autocast("cpu", enabled=False)
+    def read(initial: Tensor | None) -> Tensor:
+        state = inputs.new_zeros(len(x), cell.hidden_size) if initial is None else initial[0]
+        return STEPS[cell.mode].apply(inputs, state, cell.weight_hh_l0, cell.bias_hh_l0).transpose(0, 1)
+
+    return read
+
+
+def run_cell(cell: nn.Module, x: Tensor) -> Tensor:
+    return reader_of(cell, x)(None)
+
+
+def _run_in_pytorch(cell: nn.Module, x: Tensor, initial: Tensor | None) -> Tensor:
     if x.is_cpu and cpu_has_bfloat16():
         return cell(x.float(), initial)[0]
     # Autocast would run cuDNN in float16, whose small gradients vanish without loss scaling.

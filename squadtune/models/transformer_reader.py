@@ -3,6 +3,7 @@
 B batch, T context positions, L the length of the joined sequence, E encoder width.
 """
 
+import copy
 import inspect
 from collections.abc import Callable
 
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 from squadtune.data.batches import Batch
 from squadtune.data.text.encoders import SPAN_TRANSFORM, Encoder
+from squadtune.models.cpu_encoder import cpu_attention, in_bfloat16, use_cheap_dropout
 from squadtune.models.heads import LinearHead, Logits
 from squadtune.settings import Settings
 
@@ -27,10 +29,12 @@ class TransformerReader(nn.Module):
     def __init__(self, settings: Settings, encoder: Encoder, head: Callable[..., nn.Module]) -> None:
         super().__init__()
         self.encoder = encoder.network(settings.dropout)
+        use_cheap_dropout(self.encoder)
         self.head = head(encoder.width, encoder.width, settings)
         if encoder.span_head and isinstance(self.head, LinearHead):
             self.head.linear.load_state_dict({name: torch.tensor(array) for name, array in encoder.span_head.items()})
         self.layout = encoder.layout
+        self._is_in_bfloat16 = False
         self.has_transform = encoder.has_transform
         self.window = settings.window
         self.takes_ready_mask = is_replayable(encoder) and self.encoder.config._attn_implementation == "sdpa"
@@ -49,9 +53,14 @@ class TransformerReader(nn.Module):
 
     def forward(self, batch: Batch) -> Logits:
         inputs, context_begins = self.join(batch)
-        if self.takes_ready_mask and context_begins.is_cuda:
+        on_cpu = context_begins.is_cpu
+        # A batch has few of the vocabulary's pieces, and zeroing a gradient for all of them takes much of a step.
+        self.encoder.get_input_embeddings().sparse = on_cpu and self._has_dense_gradient()
+        if self.takes_ready_mask:
             # Given a [B, L] mask, transformers would wait for the GPU to learn whether any token is padding.
             inputs["attention_mask"] = inputs["attention_mask"].bool()[:, None, None]
+            gains_by_ours = on_cpu and (self.training or self._is_in_bfloat16)
+            self.encoder.config._attn_implementation = cpu_attention() if gains_by_ours else "sdpa"
         states = self.encoder(**inputs).last_hidden_state
         # The first token, [CLS], takes position 0: "no answer here".
         position = torch.arange(batch.context.mask.shape[1], device=states.device)
@@ -59,7 +68,21 @@ class TransformerReader(nn.Module):
         m = states.gather(1, places[..., None].expand(-1, -1, states.shape[-1]))
         if self.has_transform:
             m = self.encoder.get_submodule(SPAN_TRANSFORM)(m)
+        if self._is_in_bfloat16:
+            m = m.float()
         return self.head(m, m, batch.context.mask)
+
+    def to_answer_in_bfloat16(self) -> "TransformerReader":
+        """A copy for a CPU that has that type. The head stays in float32, so that its logits do not tie."""
+        if not self.takes_ready_mask:
+            return self
+        reader = copy.deepcopy(self, {id(self.encoder): in_bfloat16(self.encoder)})
+        reader._is_in_bfloat16 = True
+        return reader
+
+    def _has_dense_gradient(self) -> bool:
+        """The optimiser's, to which a sparse one is added."""
+        return self.encoder.get_input_embeddings().weight.grad is not None
 
     def join(self, batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
         """The encoder's inputs [B, L], and where each context begins in them [B, 1]."""

@@ -11,7 +11,7 @@ from squadtune.data.batches import Batches
 from squadtune.evaluation import metrics
 from squadtune.models.layers import IMPOSSIBLE, log_probabilities
 from squadtune.settings import Settings
-from squadtune.training.precision import mixed_precision
+from squadtune.training.precision import mixed_precision, to_answer_with
 from squadtune.training.splitting import BatchSplitter
 
 
@@ -91,7 +91,7 @@ def read_windows(
     model: nn.Module, batches: Batches, settings: Settings, splitter: BatchSplitter
 ) -> Generator[None, None, np.ndarray]:
     """Yields after each batch. Returns what `decode` needs of each window [W, 6], on the host."""
-    model.eval()
+    model = to_answer_with(model.eval(), batches.device, len(batches.windows))
     order = np.argsort(batches.windows.cost, kind="stable")
 
     def read_parts(parts: list[np.ndarray]) -> list[Tensor]:

@@ -1,6 +1,5 @@
 import copy
 import itertools
-import time
 
 import numpy as np
 import pytest
@@ -149,7 +148,7 @@ def test_loss_scaling_for_float16_changes_nothing_and_survives_a_restart(tmp_pat
 def test_at_the_deadline_a_trial_evaluates_and_can_go_on_later(tmp_path):
     whole = trained(worker_cache(), tiny(), tmp_path / "whole")
     run = TrainingRun(worker_cache(), tiny(), trial_folder(tmp_path / "cut"))
-    assert [point.step for point in run.work(deadline=time.time) if point] == [1]
+    assert [point.step for point in run.work(deadline=lambda: 0) if point] == [1]
     assert outcome(trained(worker_cache(), tiny(), tmp_path / "cut", curve=run.curve).curve[1:]) == outcome(whole.curve)
 
 
