@@ -6,6 +6,8 @@ price=${3:-}
 cat > ~/.squadtune-environment <<END
 export PATH="\$HOME/.squadtune-venv/bin:\$PATH"
 export SQUADTUNE_DEVICE=${1@Q} SQUADTUNE_STORAGE=${2@Q} SQUADTUNE_PRICE=${price@Q} RAY_ADDRESS=auto
+# At Ray's own 15, any other busy program would starve the trials.
+export RAY_worker_niceness=0
 # With usage statistics off, Ray still posts a report that says so. Port 9 discards it.
 export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9
 END

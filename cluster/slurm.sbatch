@@ -17,6 +17,7 @@
 set -euo pipefail
 
 most_requeues=50
+ray_log=slurm-$SLURM_JOB_ID-ray.log
 cpus=$SLURM_CPUS_PER_TASK
 gpus=${SLURM_GPUS_ON_NODE:-0}
 head_ip=$(getent ahostsv4 "$SLURMD_NODENAME" | awk 'NR == 1 {print $1}') || true
@@ -43,7 +44,7 @@ trap clean_up EXIT
 # With this file in its HOME, Ray's head does not ask the cloud providers' metadata addresses where it runs.
 echo 'provider: {type: local}' > "$scratch/ray_bootstrap_config.yaml"
 HOME=$scratch ray start --head "${ray_flags[@]}" --node-ip-address="$head_ip" --port="$port" --temp-dir="$scratch" \
-  --num-cpus=0 --num-gpus=0 --include-dashboard=false > /dev/null &
+  --num-cpus=0 --num-gpus=0 --include-dashboard=false >> "$ray_log" 2>&1 &
 started+=($!)
 until (: < "/dev/tcp/$head_ip/$port") 2>/dev/null; do
   kill -0 "${started[0]}"
@@ -51,7 +52,7 @@ until (: < "/dev/tcp/$head_ip/$port") 2>/dev/null; do
 done
 
 srun --cpus-per-task="$cpus" --kill-on-bad-exit=0 \
-  ray start "${ray_flags[@]}" --address="$RAY_ADDRESS" --num-cpus="$cpus" --num-gpus="$gpus" > /dev/null &
+  ray start "${ray_flags[@]}" --address="$RAY_ADDRESS" --num-cpus="$cpus" --num-gpus="$gpus" >> "$ray_log" 2>&1 &
 started+=($!)
 
 python - "$SLURM_JOB_NUM_NODES" <<'END'

@@ -73,7 +73,7 @@ def trained(worker, settings, path, **options):
 
 def outcome(curve):
     """A curve less its timings."""
-    return [point.model_dump(exclude={"clock", "examples_per_second"}) for point in curve]
+    return [point.model_dump(exclude={"clock", "examples_per_second", "machine"}) for point in curve]
 
 
 def command_json(capsys, *arguments):

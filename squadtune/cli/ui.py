@@ -31,7 +31,7 @@ def _catch_up(study: Study) -> str:
     while True:
         with suppress(Timeout), Mirror(study, None, patience=1) as mirror:
             mirror.sync()
-        if path := leaderboard_path(study.spec):
+        if (path := leaderboard_path(study.spec)) is not None:
             return path
 
 
@@ -86,6 +86,9 @@ def serve(results: Path, name: str | None, wanted_port: int | None) -> None:
 
     def print_links() -> None:
         for sweep, path in paths.items():
+            if not path:
+                say(f"{sweep}: its experiment has been deleted in MLflow. `mlflow experiments restore` brings it back.")
+                continue
             print(f"{sweep}: http://{_HOST}:{(results / _PORT_FILE).read_text()}{path}", flush=True)
 
     try:

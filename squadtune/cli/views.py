@@ -17,7 +17,7 @@ _LONGEST_BAR = 18
 
 def leaderboard_view(study: Study, conclusion: Conclusion) -> RenderableType:
     spec = study.spec
-    parts: list[RenderableType] = [f"{spec.name}: dev scores on {spec.data}"]
+    parts: list[RenderableType] = [f"{spec.name}: scores on the dev questions. Data: {spec.data}"]
     parts += filter(None, [departures(spec)])
     parts.append(table(*trial_cells(spec, standings(study))))
     parts += [f"Trial {trial.number} {trial.state}: {trial.reason}" for trial in study.trials if trial.broken]

@@ -22,6 +22,7 @@ class Evaluation(BaseModel):
     examples_per_second: float | None  # None: a resumed trial had only to evaluate.
     rung: int | None = None
     rung_score: float | None = None
+    machine: dict[str, float] = {}  # How busy the worker's machine was, in some evaluations.
 
     @model_validator(mode="before")
     @classmethod

@@ -1,13 +1,12 @@
 """Where a model goes wrong, and where two models differ."""
 
 import itertools
-import random
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,14 +18,19 @@ from squadtune.evaluation.metrics import question_scores
 from squadtune.evaluation.scoring_rules import ScoringRule, normalised_words
 
 Span = tuple[int, int]
-KINDS = (
-    "right", "too long", "too short", "shifted", "wrong place", "not in the context", "false answer",
-    "false abstention", "no prediction",
-)  # fmt: skip
+KINDS = {
+    "right": "an exact match",
+    "too long": "the reference and more",
+    "too short": "only part of the reference",
+    "shifted": "overlaps the reference, but starts and ends elsewhere",
+    "wrong place": "does not touch any reference",
+    "not in the context": "text that the context does not have",
+    "false answer": "an answer where there is none",
+    "false abstention": "no answer where there is one",
+    "no prediction": "missing from the predictions file",
+}
 _QUESTION_WORD = re.compile(r"\b(how many|how much|what|who|when|where|which|why|how)(?:m|se)?\b")
 _OCCURRENCES_COMPARED = 50
-_SHOWN_A_KIND = 30
-_CHARACTERS_AROUND_A_MARK = 250
 
 
 @cache
@@ -76,7 +80,7 @@ class Case:
     f1: float
     rule: ScoringRule = "squad"
 
-    @property
+    @cached_property
     def kind(self) -> str:
         if self.answer is None:
             return "no prediction"
@@ -94,21 +98,11 @@ class Case:
             return "too long"
         return "too short" if start >= gold_start and end <= gold_end else "shifted"
 
-    @property
+    @cached_property
     def disputed(self) -> bool:
         """Whether two of the references share no word."""
         words = {frozenset(found) for text in self.references if (found := normalised_words(text, self.rule))}
         return any(not one & other for one, other in itertools.combinations(words, 2))
-
-    def marked(self) -> Iterator[tuple[str, str]]:
-        """The context in pieces, each with the marks that lie on it. Long unmarked stretches are cut short."""
-        spans = {name: span for name, span in (("gold", self.gold), ("predicted", self.span)) if span}
-        cuts = sorted({0, len(self.context), *itertools.chain(*spans.values())})
-        keep = _CHARACTERS_AROUND_A_MARK
-        for start, end in itertools.pairwise(cuts):
-            marks = " ".join(name for name, span in spans.items() if span[0] <= start < span[1])
-            text = self.context[start:end]
-            yield marks, text if marks or len(text) < 3 * keep else f"{text[:keep]} […] {text[-keep:]}"
 
 
 def cases(examples: Examples, answers: Sequence[str | None], spans: Sequence[Span] | None = None) -> list[Case]:
@@ -131,13 +125,13 @@ def cases(examples: Examples, answers: Sequence[str | None], spans: Sequence[Spa
     return found
 
 
-def _question_word(case: Case) -> tuple[Any, str]:
+def question_word(case: Case) -> tuple[Any, str]:
     match = _QUESTION_WORD.search(case.question.lower())
     return (match is None, match and match[1]), match[1] if match else "other"
 
 
 _BREAKDOWNS: dict[str, Callable[[Case], tuple[Any, str]]] = {
-    "question word": _question_word,
+    "question word": question_word,
     "answer length, words": lambda case: (
         _bucket(len(case.references[0].split()), (1, 2, 4, 8)) if case.references else (-1, "no answer")
     ),
@@ -163,22 +157,6 @@ def summarise(found: Sequence[Case]) -> dict[str, Any]:
     disputed = [case for case in predicted if case.disputed]
     kinds = {kind: counts[kind] for kind in KINDS if counts[kind]}
     return _summary(found) | {"kinds": kinds, "by": breakdowns, "disputed": _summary(disputed) if disputed else None}
-
-
-def sample(tagged: Iterable[tuple[str, Sequence[Case]]]) -> list[tuple[str, Sequence[Case]]]:
-    """The same few of each tag every time."""
-    groups = defaultdict(list)
-    for tag, item in tagged:
-        groups[tag].append((tag, item))
-    rng = random.Random(0)
-    return [item for group in groups.values() for item in rng.sample(group, min(len(group), _SHOWN_A_KIND))]
-
-
-def sample_of_one(found: Sequence[Case]) -> list[tuple[str, Sequence[Case]]]:
-    found = [case for case in found if case.answer is not None]
-    wrong_first = sorted(found, key=lambda case: (case.kind == "right", KINDS.index(case.kind)))
-    disputed = [("references disagree", [case]) for case in found if case.disputed]
-    return sample([*((case.kind, [case]) for case in wrong_first), *disputed])
 
 
 def outcome(first: Case, second: Case) -> str:

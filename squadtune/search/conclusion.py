@@ -29,6 +29,7 @@ class Conclusion:
     runners_up: list[Trial]  # Best first.
     arm_scores: list[ArmScore]
     test: TestScore | None  # The winner's.
+    has_learned: bool = True  # False if the winner may be no better than always abstaining.
 
 
 def _in_order_of_merit(arms: Sequence[Arm]) -> list[Arm]:
@@ -157,7 +158,8 @@ def conclude(files: SweepFiles) -> Conclusion:
         sentences.append(
             f"The model is that of trial {winner.number}, with {objective.label} {winner.score:.2f}{on_dev}."
         )
-    sentences.append(_about_abstaining(files, winner))
+    about_abstaining = _about_abstaining(files, winner)
+    sentences.append(about_abstaining)
 
     if study.spec.scoring != "squad":
         sentences.append(f"F1 is counted {DESCRIPTIONS[study.spec.scoring]}.")
@@ -168,4 +170,4 @@ def conclude(files: SweepFiles) -> Conclusion:
     else:
         test = None
     runners_up = [trial for trial in deserving if trial is not winner]
-    return Conclusion(" ".join(filter(None, sentences)), winner, runners_up, arm_scores, test)
+    return Conclusion(" ".join(filter(None, sentences)), winner, runners_up, arm_scores, test, not about_abstaining)

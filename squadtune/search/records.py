@@ -138,6 +138,17 @@ class Request(BaseModel):
         return f"{self.action} {'the sweep' if self.trial is None else f'trial {self.trial}'} ({self.by})"
 
 
+class Provenance(BaseModel):
+    """Who launched a sweep, and from what code."""
+
+    since: float
+    source: str = ""  # The sweep's file.
+    commit: str = ""
+    has_changes: bool = False  # That were not committed.
+    command: str = ""
+    user: str = ""
+
+
 class Progress(BaseModel):
     seconds: float = 0.0  # Over all launches, while any worker was up.
     worker_seconds: float = 0.0  # How long workers were held, added up.
@@ -147,6 +158,7 @@ class Progress(BaseModel):
     clock: float = 0.0  # When this was saved.
     outcome: Literal["unfinished", "finished", "stopped", "failed"] = "unfinished"
     stopped_by: str = ""
+    launches: list[Provenance] = []  # Each that differed from the one before.
     requests: list[Request] = []  # Those that are still to be carried out. Each then moves to its trial.
     confirm: int = 0  # How many of the best settings are run again on fresh seeds.
     refit: bool = False

@@ -24,7 +24,7 @@ from squadtune.storage.store import Store
 from squadtune.storage.trial_folder import TrialFolder
 
 SIGNATURE = "squadtune"  # In the metadata of the pages and figures that we write.
-_FIGURES = "comparison", "curves", "progress", "effects", "lr-by-dropout", "importance"
+FIGURES = "comparison", "curves", "progress", "effects", "lr-by-dropout", "importance"
 PUBLISH_LOCK = "publish.lock"
 TRIAL_FOLDERS = "trials", "answers"
 # While this file is there and the study is not, the trials' files are ours, from a launch that was killed.
@@ -136,7 +136,7 @@ class SweepFiles:
         """The files in figures/ that we drew: they say so, or the report holds the very same image."""
         page = self.report.read_bytes() if self.report.is_file() else b""
         signature = f"Software\0{SIGNATURE}".encode()
-        paths = (self.figures / f"{name}.png" for name in _FIGURES)
+        paths = (self.figures / f"{name}.png" for name in FIGURES)
         images = {path: path.read_bytes() for path in paths if path.is_file()}
         return [path for path, image in images.items() if signature in image or base64.b64encode(image) in page]
 

@@ -17,6 +17,7 @@ from squadtune.sweep.driver import Driver
 from squadtune.sweep.executors.base import Executor
 from squadtune.sweep.observer import Observer
 from squadtune.sweep.plan import Plan
+from squadtune.sweep.provenance import record_launch
 from squadtune.sweep.publishing import refuse_foreign_refit, save_model, save_report
 from squadtune.sweep.refit import refit_winner
 from squadtune.sweep.result import Result
@@ -27,7 +28,6 @@ from squadtune.sweep.winner_test import run_test
 
 logger = logging.getLogger(__name__)
 
-_SECONDS_FOR_MLFLOW = 300
 _SECONDS_FOR_MLFLOW_WHEN_STOPPED = 2
 
 
@@ -127,12 +127,12 @@ def launch(plan: Plan, executor: Executor, observer: Observer) -> Result:
                 refuse_foreign_refit(files)
             for line in plan.lines():
                 logger.info(line)
+            record_launch(files.study)
             sync = SyncProcess(plan.folder, plan.options.tracking_uri)
             result = _drive(plan, files, lease, executor, observer)
     except BaseException as error:
         if sync:
-            sync.finish(_SECONDS_FOR_MLFLOW if isinstance(error, SweepError) else _SECONDS_FOR_MLFLOW_WHEN_STOPPED)
+            sync.finish(None if isinstance(error, SweepError) else _SECONDS_FOR_MLFLOW_WHEN_STOPPED)
         raise
-    if not sync.finish(_SECONDS_FOR_MLFLOW):
-        logger.warning("MLflow has not caught up. It will when you run this command again.")
+    sync.finish(None)
     return result

@@ -70,7 +70,7 @@ def save_refit(files: SweepFiles, winner: Trial) -> bool:
 
 
 def save_report(files: SweepFiles, conclusion: Conclusion) -> Path:
-    from squadtune.report.page import write_report  # Matplotlib is slow to import.
+    from squadtune.report.sweep_report import write_report  # Matplotlib is slow to import.
 
     with sole_publisher(files.study.folder):
         return write_report(files, conclusion)

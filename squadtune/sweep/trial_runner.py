@@ -11,6 +11,7 @@ import torch
 
 from squadtune.data.corpus import Corpus
 from squadtune.devices.selection import open_device, processor_name
+from squadtune.devices.usage import machine_usage
 from squadtune.errors import StorageError, first_line, is_disk_full, redact
 from squadtune.evaluation.objective import Objective
 from squadtune.models.build import Builder
@@ -23,6 +24,7 @@ from squadtune.training.run import TrainingRun
 from squadtune.training.worker_cache import WorkerCache
 
 _SECONDS_BETWEEN_REPORTS = 2.0
+_SECONDS_BETWEEN_USAGE_SAMPLES = 10.0
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,12 @@ class TrialRunner:
             trial.stop_at,
         )
         reported = time.monotonic()
+        sampled = -math.inf
+        machine_usage(cache.device)
         for point in run.work(lambda: self._deadline):
+            if point and time.monotonic() - sampled > _SECONDS_BETWEEN_USAGE_SAMPLES:
+                point = point.model_copy(update={"machine": machine_usage(cache.device)})
+                sampled = time.monotonic()
             if point or time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
                 yield WorkerReport(
                     status="finished" if run.finished else "training",

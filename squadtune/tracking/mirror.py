@@ -1,60 +1,51 @@
-"""Brings MLflow up to date with a study, from whatever state it is in."""
+"""Brings MLflow up to date with a study, from whatever state it is in. What a user has changed there stands."""
 
-import json
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, InputTag, Run, ViewType
 
-from squadtune.data.cache import digest
 from squadtune.search.conclusion import conclude
 from squadtune.search.records import SweepSpec, Trial
 from squadtune.search.study import Study
 from squadtune.search.sweep_files import SweepFiles
 from squadtune.tracking.artifacts import attach
-from squadtune.tracking.runs import RunView, saved_view, sweep_run, trial_run
+from squadtune.tracking.experiments import find_experiment, link_to, open_experiment
+from squadtune.tracking.run_writer import Ledger, LoggedRun, create_run, ledger_of, search_filters, write_run
+from squadtune.tracking.runs import RunView, sweep_run, trial_run
 from squadtune.tracking.store import LOCAL_URI, artifact_root, prepare_local_store
 
-_SWEEP_TAG = "squadtune.sweep"
-_KEY_TAG = "squadtune.trial"
-_REVISION_TAG = "squadtune.revision"
-_VIEW_TAG = "mlflow.sharedViewState."
 _PARENT = "all"
-_METRICS_A_BATCH = 800
-
-
-@dataclass
-class _Logged:
-    run_id: str
-    revision: str = ""
-    points: int = 0
-    trial: Trial | None = None
-
-
-def _milliseconds(clock: float) -> int:
-    return round(clock * 1000)
 
 
 def leaderboard_path(spec: SweepSpec) -> str | None:
-    """Where the local UI shows the sweep's leaderboard, once that is there."""
-    experiment = MlflowClient(LOCAL_URI).get_experiment_by_name(spec.name)
-    if experiment is None or _VIEW_TAG + spec.id not in experiment.tags:
+    """Where the local UI shows the sweep's leaderboard, once that is there. Empty if a user has deleted it."""
+    experiment = find_experiment(MlflowClient(LOCAL_URI), spec)
+    if experiment is None:
         return None
-    return f"/#/experiments/{experiment.experiment_id}/runs?viewStateShareKey={spec.id}&workflowType=machine_learning"
+    return "" if experiment.lifecycle_stage == "deleted" else f"/{link_to(experiment, spec)}"
+
+
+def _data_set(spec: SweepSpec) -> DatasetInput:
+    data_set = Dataset(spec.data[:500], spec.data_fingerprint[:32], source_type="code", source='{"tags": {}}')
+    return DatasetInput(data_set, [InputTag("mlflow.data.context", "training and dev")])
 
 
 class Mirror:
     """Make a new one after any error: it learns afresh what MLflow holds, so no run is created twice."""
 
-    def __init__(self, study: Study, uri: str | None, patience: float = -1) -> None:
+    def __init__(
+        self, study: Study, uri: str | None, patience: float = -1, tell: Callable[[str], None] = lambda news: None
+    ) -> None:
         self._study = study
         self._uri = uri
+        self._tell = tell
         # Two mirrors of one sweep, as after a quick restart, would each create the missing runs.
         self._lock = FileLock(study.folder / ("mirror-remote.lock" if uri else "mirror.lock"), timeout=patience)
-        self._logged: dict[str, _Logged] = {}
+        self._logged: dict[str, LoggedRun] = {}
+        self._synced: dict[int | None, Trial] = {}
+        self._winner: int | None = None
 
     def __enter__(self) -> "Mirror":
         self._lock.acquire()
@@ -72,81 +63,65 @@ class Mirror:
         spec = self._study.spec
         if self._uri is None:
             prepare_local_store()
-        self._client = client = MlflowClient(self._uri or LOCAL_URI)
-        if experiment := client.get_experiment_by_name(spec.name):
-            self._experiment_id = experiment.experiment_id
-            if experiment.lifecycle_stage == "deleted":
-                client.restore_experiment(self._experiment_id)
-        else:
-            location = None if self._uri else f"{artifact_root()}/{spec.id}"
-            kind = {"mlflow.experimentKind": "custom_model_development"}  # Opens on runs, not on LLM traces.
-            self._experiment_id = client.create_experiment(spec.name, location, kind)
-        view = saved_view(spec, f"tags.`{_SWEEP_TAG}` = '{spec.id}'")
-        client.set_experiment_tag(self._experiment_id, _VIEW_TAG + spec.id, json.dumps(view))
-        self._logged = dict(self._existing_runs())
+        self._client = MlflowClient(self._uri or LOCAL_URI)
+        location = None if self._uri else f"{artifact_root()}/{spec.id}"
+        self._experiment_id = open_experiment(self._client, spec, location).experiment_id
+        # Of two runs for one trial, that which is not deleted is taken.
+        for run in sorted(self._existing_runs(), key=lambda run: run.info.lifecycle_stage != "deleted"):
+            if ledger := ledger_of(run):
+                self._logged[ledger.key] = LoggedRun(run.info.run_id, ledger)
+        parent = self._logged.get(_PARENT)
+        numbers = [int(key) for key in self._logged if key.isdecimal()]
+        # Runs are created in order, so any that is missing below this was deleted for good.
+        self._once_created = max(parent.ledger.children if parent else 0, max(numbers, default=-1) + 1)
 
-    def _existing_runs(self) -> Iterator[tuple[str, _Logged]]:
-        token = None
-        ours = f"tags.`{_SWEEP_TAG}` = '{self._study.spec.id}'"
-        while True:
-            page = self._client.search_runs([self._experiment_id], ours, page_token=token)
-            for run in page:
-                yield run.data.tags[_KEY_TAG], _Logged(run.info.run_id, run.data.tags.get(_REVISION_TAG, ""))
-            if not (token := page.token):
-                return
+    def _existing_runs(self) -> Iterator[Run]:
+        for ours in search_filters(self._study.spec.id):
+            token = None
+            while True:
+                page = self._client.search_runs([self._experiment_id], ours, ViewType.ALL, page_token=token)
+                yield from page
+                if not (token := page.token):
+                    break
 
     def sync(self) -> None:
+        if self._client.get_experiment(self._experiment_id).lifecycle_stage == "deleted":
+            return
         study = self._study
         study.refresh()
-        has_driver = study.has_driver()
+        state = study.state()
         trials = study.standing()
         files = SweepFiles(study)
-        conclusion = None if has_driver or not any(trial.best for trial in trials) else conclude(files)
-        parent = sweep_run(study.spec, study.progress, trials, has_driver, conclusion)
-        self._run_for(_PARENT, parent)
+        conclusion = None if state == "running" or not any(trial.best for trial in trials) else conclude(files)
+        winner = conclusion.winner.number if conclusion and conclusion.winner else None
+        for number in {winner, self._winner} if winner != self._winner else ():
+            self._synced.pop(number, None)
+        self._winner = winner
+
+        parent_view = sweep_run(study.spec, study.progress, trials, state, conclusion)
+        if not self._logged:
+            self._create(_PARENT, parent_view)
         for trial in trials:
-            key = str(trial.number)
-            if key not in self._logged or self._logged[key].trial is not trial:
-                self._write(key, trial_run(study.spec, trial))
-                self._logged[key].trial = trial
-        self._logged[_PARENT].points = 0  # Its points are replaced, not added to.
-        self._write(_PARENT, parent)
-        if conclusion:
-            attach(self._client, self._logged[_PARENT].run_id, files, conclusion)
-
-    def _run_for(self, key: str, view: RunView) -> _Logged:
-        if key not in self._logged:
-            tags = {_SWEEP_TAG: self._study.spec.id, _KEY_TAG: key}
-            tags |= {} if key == _PARENT else {"mlflow.parentRunId": self._logged[_PARENT].run_id}
-            run = self._client.create_run(self._experiment_id, _milliseconds(view.started), tags, view.name)
-            self._logged[key] = _Logged(run.info.run_id)
-        return self._logged[key]
-
-    def _write(self, key: str, view: RunView) -> None:
-        client = self._client
-        logged = self._run_for(key, view)
-        revision = digest(view.state, view.tags, view.points[-2:])[:12]
-        if revision == logged.revision:
+            if self._synced.get(trial.number) is not trial:
+                self._sync_trial(trial)
+        parent = self._logged.get(_PARENT)
+        if parent is None:
             return
-        if view.status == "RUNNING":
-            client.update_run(logged.run_id, view.status)
-        else:
-            client.set_terminated(logged.run_id, view.status, _milliseconds(view.ended))
-        metrics = [
-            Metric(point.key, point.value, _milliseconds(point.clock or time.time()), point.step)
-            for point in view.points[logged.points :]
-        ]
-        while len(metrics) > _METRICS_A_BATCH:
-            client.log_batch(logged.run_id, metrics[:_METRICS_A_BATCH])
-            del metrics[:_METRICS_A_BATCH]
-        params = [] if logged.revision else [Param(name, str(value)) for name, value in view.params.items()]
-        # MLflow writes a batch's tags last, so the revision stands only on a run that has everything before it.
-        tags = view.tags | {"state": view.state, _REVISION_TAG: revision}
-        client.log_batch(
-            logged.run_id,
-            metrics,
-            params,
-            [RunTag(name, value) for name, value in tags.items() if value or logged.revision],
-        )
-        logged.revision = revision
-        logged.points = len(view.points)
+        parent.points = 0  # Its points are replaced, not added to.
+        if write_run(self._client, parent, parent_view, children=len(trials)) and conclusion:
+            attach(self._client, parent.run_id, files, conclusion, self._tell if self._uri else lambda news: None)
+
+    def _sync_trial(self, trial: Trial) -> None:
+        key = str(trial.number)
+        view = trial_run(self._study.spec, self._study.progress, trial, is_winner=trial.number == self._winner)
+        if key not in self._logged and trial.number >= self._once_created:
+            self._create(key, view)
+        if key not in self._logged or write_run(self._client, self._logged[key], view):
+            self._synced[trial.number] = trial
+
+    def _create(self, key: str, view: RunView) -> None:
+        spec = self._study.spec
+        ledger = Ledger(sweep=spec.id, key=key)
+        logged = create_run(self._client, self._experiment_id, ledger, view, self._logged.get(_PARENT))
+        self._logged[key] = logged
+        self._client.log_inputs(logged.run_id, [_data_set(spec)])

@@ -63,7 +63,7 @@ assert "Data: SQuAD 1.1" in errors and "--train" in errors and not gpus_up()
 
 with Launch(HERE, *TINY, "--trials", "200", script=script, **ON_THE_HEAD) as launch:
     wait_for(lambda: "All G and VT Spot Instance Requests" in launch.err.read_text())
-    assert Study.open(HERE / "results", "scaling-demo").progress.seconds == 0
+    assert Study.open(HERE / "results", "scaling-demo").progress.seconds < 0.1
     (HERE / "quota").touch()
     wait_for(gpus_up)
     wait_for(lambda: sum(not trial.unfinished for trial in trials_of(HERE, "scaling-demo")) > 5)

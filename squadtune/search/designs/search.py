@@ -17,7 +17,10 @@ from squadtune.search.space import Space, format_space
 from squadtune.settings import Settings, Value
 
 USUAL_MOST_WORKERS = 10  # With more, the sampler would propose most trials before it had any result.
-_CURVES_WITH_RUNGS = "Dotted lines are ASHA's rungs, and a cross is where a trial ended early or is paused."
+_CURVES_WITH_RUNGS = (
+    "One line a trial. The dotted lines are rungs: points at which a trial pauses, and goes on only if it is among "
+    "the best there. A cross is where one ended early."
+)
 _DEMO_TRIALS = 16
 USUALLY_CONFIRMED = 2
 

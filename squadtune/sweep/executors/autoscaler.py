@@ -1,12 +1,16 @@
 """What the Tune host can learn from a cluster's autoscaler. Ray has no public interface for any of it."""
 
+import heapq
 import re
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import psutil
 import ray
+import yaml
 from ray.autoscaler.v2.sdk import get_cluster_status
 
 from squadtune.errors import redact
@@ -18,20 +22,37 @@ _SECONDS_A_FAILURE_IS_NEWS = 120
 _LOG_BYTES_READ = 1 << 17
 
 
-def _limits() -> dict[str, float]:
-    """The most of each resource that the autoscaler may have. Empty if there is none, or it is of the older kind."""
-    return ray._private.state.state.get_max_resources_from_cluster_config() or {}
+def _logs() -> Path:
+    return Path(ray._private.worker.global_worker.node.get_logs_dir_path())
+
+
+def _autoscaling_config() -> dict[str, Any]:
+    """That of this cluster's autoscaler, if it runs on this machine."""
+    for process in psutil.process_iter(["cmdline"]):
+        flags = dict(word.partition("=")[::2] for word in process.info["cmdline"] or ())
+        if flags.get("--logs-dir") == str(_logs()) and flags.get("--autoscaling-config"):
+            return yaml.safe_load(Path(flags["--autoscaling-config"]).expanduser().read_bytes())
+    return {}
+
+
+def _most_to_come(config: dict[str, Any], resource: str) -> float:
+    most_workers = config.get("max_workers", 0)
+    amounts = []
+    for name, node_type in config.get("available_node_types", {}).items():
+        count = 0 if name == config["head_node_type"] else node_type.get("max_workers", most_workers)
+        amounts += [node_type.get("resources", {}).get(resource, 0)] * min(count, most_workers)
+    return sum(heapq.nlargest(most_workers, amounts))
 
 
 def measure_cluster() -> ClusterSize:
     now = ray.cluster_resources()
-    most = _limits()
-    return ClusterSize(*(max(now.get(name, 0), most.get(name, 0)) for name in ("GPU", "CPU")))
+    config = _autoscaling_config()
+    return ClusterSize(*(max(now.get(name, 0), _most_to_come(config, name)) for name in ("GPU", "CPU")))
 
 
 def _clouds_words(node_type: str) -> str:
     """The autoscaler's status says only that a launch failed. The cause is in its log, on the head."""
-    log = Path(ray._private.worker.global_worker.node.get_logs_dir_path()) / "monitor.log"
+    log = _logs() / "monitor.log"
     if not log.exists():
         return ""
     with log.open("rb") as file:
@@ -54,8 +75,7 @@ class AutoscalerWatch:
 
     def __init__(self) -> None:
         self.scaling: Scaling | None = None
-        if _limits():
-            threading.Thread(target=self._keep_looking, daemon=True).start()
+        threading.Thread(target=self._keep_looking, daemon=True).start()
 
     def _keep_looking(self) -> None:
         while True:

@@ -49,7 +49,7 @@ class Event:
     worker: str = ""
     detail: str = ""  # A report as JSON, or why the worker was lost.
     startup_seconds: float = 0.0  # In a worker's first event.
-    scaling: Scaling | None = None  # In a tick, if there is an autoscaler.
+    scaling: Scaling | None = None  # In a tick on a cluster.
 
 
 @dataclass(frozen=True)
