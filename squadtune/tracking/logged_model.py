@@ -56,8 +56,7 @@ def _upload(client: MlflowClient, model: LoggedModel, files: SweepFiles, tell: C
     with tempfile.TemporaryDirectory() as scratch_name:
         scratch = Path(scratch_name)
         copy_model(files.model, scratch / "model")
-        for_sweeps = shutil.ignore_patterns("__pycache__", "api.py", "cli", "report", "search", "sweep", "tracking")
-        shutil.copytree(_PACKAGE, scratch / "squadtune", ignore=for_sweeps)
+        shutil.copytree(_PACKAGE, scratch / "squadtune", ignore=shutil.ignore_patterns("__pycache__"))
         mlflow.pyfunc.save_model(
             scratch / "saved",
             loader_module="squadtune.export.pyfunc",

@@ -13,7 +13,7 @@ from simulated_gpu import CARDS
 from squadtune.devices.capabilities import Card
 from squadtune.models import recurrent
 from squadtune.models.lstm_tiles import choose_tile
-from squadtune.models.recurrent import BiRNN, kernel_suits
+from squadtune.models.recurrent import CELLS, BiRNN, kernel_suits, reader_of
 
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
@@ -90,3 +90,17 @@ def test_the_gpu_path_equals_nn_lstm(batch, hidden):
     device = torch.device("cuda", 0)
     assert kernel_suits(hidden, device) == (recurrent.has_bfloat16(device) and hidden <= 512)
     assert largest_error(BiRNN.forward, "lstm", batch, 150, hidden, device) < 0.02
+
+
+@pytest.mark.parametrize("kind", ["rnn", "gru"])
+def test_written_out_steps_agree_with_pytorchs_cell_in_states_and_gradients(kind):
+    torch.manual_seed(0)
+    cell = CELLS[kind](5, 7, batch_first=True)
+    x = torch.randn(3, 9, 5, requires_grad=True)
+    initial = torch.randn(1, 3, 7, requires_grad=True)
+    weights = torch.randn(3, 9, 7)
+    found = [
+        [states, *torch.autograd.grad((states * weights).sum(), [x, initial, *cell.parameters()])]
+        for states in (reader_of(cell, x)(initial), cell(x, initial)[0])
+    ]
+    torch.testing.assert_close(*found)

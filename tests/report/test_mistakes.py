@@ -28,10 +28,8 @@ CONTEXT = "Tesla studied modern alternating current systems in Graz, not in Prag
 def test_errors_are_sorted_and_marked(references, answer, kind):
     (case,) = cases(Examples.of([Question("What?", CONTEXT, [Reference(text) for text in references])]), [answer])
     assert case.kind == kind
-    pieces = list(case.marked())
-    assert "".join(text for _, text in pieces) == CONTEXT
-    assert "".join(text for marks, text in pieces if "gold" in marks) == "".join(references)
-    assert "".join(text for marks, text in pieces if "predicted" in marks) == (answer if answer in CONTEXT else "")
+    assert CONTEXT[slice(*case.gold or (0, 0))] == "".join(references)
+    assert CONTEXT[slice(*case.span or (0, 0))] == (answer if answer in CONTEXT else "")
 
 
 def test_breakdowns_and_references_that_disagree():
@@ -55,8 +53,9 @@ def test_two_models_are_compared_question_by_question(tmp_path, capsys, monkeypa
     facts = command_json(capsys, "analyze", "a.json", "gold.json", "--against", "b.json")
     assert facts["outcomes"] == {"same F1": 10, "first is better": 29, "second is better": 1}
     assert facts["lead"]["value"] == 70 > facts["lead"]["margin"]
-    page = (tmp_path / "analysis.html").read_text()
-    assert "more than what the choice" in page and "&lt;b&gt;cats" in page
+    assert facts["verdict"].startswith("a.json is better than b.json, by 70.00 ±")
+    swapped = command_json(capsys, "analyze", "b.json", "gold.json", "--against", "a.json")
+    assert swapped["verdict"] == facts["verdict"] and facts["verdict"] in (tmp_path / "analysis.html").read_text()
 
 
 @pytest.mark.parametrize("restyle", [str.lower, lambda text: re.sub(r"(\W)", r" \1 ", text)], ids=["lower", "spaced"])
