@@ -1,6 +1,8 @@
-"""Training speed of the start-conditioned BiDAF at the paper's size, beside a stock PyTorch one.
+"""Training speed of the start-conditioned BiDAF at the paper's size, beside a plain PyTorch one at its best.
 
-Usage: python benchmarks/bidaf_training.py --train FILE --dev FILE --vectors FILE [--set hidden=100]
+That has batches of similar length, bfloat16 and no packing, so unlike ours it lets padding into its states.
+
+Usage: python benchmarks/bidaf_training.py --train FILE --dev FILE --vectors FILE [--limit 2000] [--set hidden=100]
 """
 
 import itertools
@@ -12,6 +14,7 @@ import torch
 
 from squadtune.cli import flags
 from squadtune.data.corpus import prepare
+from squadtune.devices.capabilities import cpu_has_bfloat16
 from squadtune.devices.process import dedicate_process
 from squadtune.devices.selection import device_type, open_device
 from squadtune.presets import resolve
@@ -49,15 +52,17 @@ def compare(source, settings, wanted):
     bare = torch.device(device_type(wanted))
     examples = stock_bidaf.training_examples(corpus, settings)
     epoch = math.ceil(len(examples) / settings.batch_size)
-    our_counts, stock_counts = ((2 * epoch, epoch), (5, min(epoch, 60))) if bare.type == "cuda" else ((2, 30), (1, 4))
+    our_counts, stock_counts = ((2 * epoch, epoch), (5, epoch)) if bare.type == "cuda" else ((2, epoch), (2, epoch))
+    dedicate_process()  # The rival gains by it too.
     model = stock_bidaf.StockBidaf(torch.tensor(corpus.train.words.vectors), settings.hidden, settings.dropout)
-    steps = stock_bidaf.training_steps(model.to(bare), examples, settings, bare)
-    stock = examples_per_second(steps, bare, *stock_counts)
-    dedicate_process()
+    best = {"similar_lengths": True, "packs": False, "half": bare.type == "cuda" or cpu_has_bfloat16()}
+    stock = examples_per_second(
+        stock_bidaf.training_steps(model.to(bare), examples, settings, bare, **best), bare, *stock_counts
+    )
     device = open_device(wanted)
     ours = examples_per_second(our_steps(WorkerCache(lambda kind: corpus, device, None), settings), device, *our_counts)
     name = torch.cuda.get_device_name() if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
-    print(f"{name}: squadtune {ours:,.1f} examples/s, stock {stock:,.1f}: {ours / stock:.1f} times", flush=True)
+    print(f"{name}: squadtune {ours:,.1f} examples/s, stock {stock:,.1f}: {ours / stock:.2f} times", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,9 @@ from squadtune.data.windows import cut_windows
 
 
 def run_packed(lstm, x, lengths):
+    """Without lengths it reads the padding too. That is far faster on a CPU, and near enough if lengths are similar."""
+    if lengths is None:
+        return lstm(x)[0]
     packed = pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
     return pad_packed_sequence(lstm(packed)[0], batch_first=True)[0]
 
@@ -73,14 +76,16 @@ def epoch_of_batches(examples, size, similar_lengths):
     return [batches[place] for place in torch.randperm(len(batches))]
 
 
-def training_steps(model, examples, settings, device, similar_lengths=False):
+def training_steps(model, examples, settings, device, similar_lengths=False, packs=True, half=False):
     """Trains for ever, yielding each step's number of examples."""
     optimizer = torch.optim.Adam(model.parameters(), settings.lr, weight_decay=2 * settings.l2)
     while True:
         batches = epoch_of_batches(examples, settings.batch_size, similar_lengths)
         loader = DataLoader(examples, batch_sampler=batches, collate_fn=collate)
         for context, question, context_lengths, question_lengths, spans in loader:
-            logits = model(context.to(device), question.to(device), context_lengths, question_lengths)
+            lengths = (context_lengths, question_lengths) if packs else (None, None)
+            with torch.autocast(device.type, torch.bfloat16, enabled=half):
+                logits = [each.float() for each in model(context.to(device), question.to(device), *lengths)]
             loss = sum(map(nn.functional.cross_entropy, logits, spans.to(device).T))
             optimizer.zero_grad()
             loss.backward()

@@ -1,5 +1,6 @@
 """Brings MLflow up to date with a study, from whatever state it is in. What a user has changed there stands."""
 
+import time
 from collections.abc import Callable, Iterator
 
 from filelock import FileLock
@@ -17,6 +18,7 @@ from squadtune.tracking.runs import RunView, sweep_run, trial_run
 from squadtune.tracking.store import LOCAL_URI, artifact_root, prepare_local_store
 
 _PARENT = "all"
+_SECONDS_BEFORE_SHOWING_A_TRIAL = 2.0
 
 
 def leaderboard_path(spec: SweepSpec) -> str | None:
@@ -102,13 +104,16 @@ class Mirror:
         if not self._logged:
             self._create(_PARENT, parent_view)
         for trial in trials:
+            # A trial of a second or two is written once, at its end. Runs are created in order, so later ones wait too.
+            if trial.state == "running" and time.time() - trial.started < _SECONDS_BEFORE_SHOWING_A_TRIAL:
+                break
             if self._synced.get(trial.number) is not trial:
                 self._sync_trial(trial)
         parent = self._logged.get(_PARENT)
         if parent is None:
             return
         parent.points = 0  # Its points are replaced, not added to.
-        if write_run(self._client, parent, parent_view, children=len(trials)) and conclusion:
+        if write_run(self._client, parent, parent_view, children=self._once_created) and conclusion:
             attach(self._client, parent.run_id, files, conclusion, self._tell if self._uri else lambda news: None)
 
     def _sync_trial(self, trial: Trial) -> None:
@@ -124,4 +129,6 @@ class Mirror:
         ledger = Ledger(sweep=spec.id, key=key)
         logged = create_run(self._client, self._experiment_id, ledger, view, self._logged.get(_PARENT))
         self._logged[key] = logged
+        if key != _PARENT:
+            self._once_created = int(key) + 1
         self._client.log_inputs(logged.run_id, [_data_set(spec)])

@@ -4,11 +4,13 @@ Every rate is a tensor on the device and all state changes in place, so a captur
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from squadtune.settings import Settings
+from squadtune.training.update_rules import Adadelta, Adam
 
 RATES = "lr", "l2", "weight_decay", "clip", "ema"
 
@@ -32,19 +34,14 @@ class Optimiser:
             weight.grad = gradient
         self.scaler = torch.amp.GradScaler(device.type, enabled=scale_loss)
         self._fresh_scaler = self.scaler.state_dict()
-        capturable = device.type == "cuda"
-        self._rule: torch.optim.Optimizer
-        if settings.optimizer == "adam":
-            self._rule = torch.optim.Adam(self._weights, self.rates["lr"], fused=True, capturable=capturable)
-        else:
-            self._rule = torch.optim.Adadelta(self._weights, self.rates["lr"], foreach=True, capturable=capturable)
-        self._rule.step()  # With zero gradients this only creates the state.
+        rule = Adam if settings.optimizer == "adam" else Adadelta
+        self._rule: Any = rule(self._weights, self.gradients, self.rates["lr"])
 
     def state(self) -> dict[str, Tensor]:
         return {
             f"{place}.{name}": tensor
-            for place, weight in enumerate(self._weights)
-            for name, tensor in self._rule.state[weight].items()
+            for name, tensors in self._rule.state.items()
+            for place, tensor in enumerate(tensors)
         }
 
     def reset(self) -> None:
@@ -59,7 +56,7 @@ class Optimiser:
             self._add_l2,
             self._clip,
             self._decay,
-            self._step_adam if isinstance(self._rule, torch.optim.Adam) else self._step_adadelta,
+            self._step_adam if isinstance(self._rule, Adam) else self._step_adadelta,
             self.scaler.update,
             self._average,
             self.zero_gradients,

@@ -32,8 +32,8 @@ _NOT_BUILT_IN = {
     *RATES, "dropout", "warmup", "decay", "final_phase", "final_dropout", "final_lr_scale", "epochs", "eval_every",
     "seed", "preset",
 }  # fmt: skip
-# A CPU gains nothing from more rows of a transformer, and running out of its memory kills the process.
-_TRANSFORMER_ROWS_ON_A_CPU = 8
+# Running out of a CPU's memory kills the process, so a transformer's rows are limited, to eight for BERT-base.
+_WIDTH_BY_LAYERS_BY_ROWS_ON_A_CPU = 768 * 12 * 8
 
 
 def structure_of(settings: Settings) -> tuple:
@@ -86,8 +86,9 @@ class Trainer:
 
     def _new_splitter(self) -> BatchSplitter:
         most_rows = self.settings.batch_size
-        if self.device.type == "cpu" and self._finetuned:
-            most_rows = min(most_rows, _TRANSFORMER_ROWS_ON_A_CPU)
+        if self.device.type == "cpu" and self._finetuned and (encoder := self.lexicon.encoder):
+            fitting = _WIDTH_BY_LAYERS_BY_ROWS_ON_A_CPU // (encoder.width * encoder.layers)
+            most_rows = min(most_rows, max(fitting, 1))
         if self.graphs is None:
             return BatchSplitter(most_rows, free_features=self._free_features)
         return BatchSplitter(most_rows, self.graphs.clear, self._free_features)

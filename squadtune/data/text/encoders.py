@@ -136,6 +136,10 @@ class Encoder:
         return _config(self.config).hidden_size
 
     @cached_property
+    def layers(self) -> int:
+        return _config(self.config).num_hidden_layers
+
+    @cached_property
     def fingerprint(self) -> str:
         hashed = hashlib.sha256()
         for _, array in sorted((self.weights | self.span_head).items()):

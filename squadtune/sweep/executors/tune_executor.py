@@ -14,6 +14,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from types import ModuleType
@@ -232,6 +233,8 @@ class TuneExecutor(Executor):
         )
         host = self.start_host()
         host.send(request, *workload.corpora.values())
+        # Ray takes seconds to start, mostly in fixed waits. The end of the sweep need then not wait for this.
+        import_module("squadtune.report.sweep_report")
         dispatcher = _Dispatcher(driver, workload.stall_seconds, cluster)
         while not driver.is_done():
             if host.connection.poll(_SECONDS_BETWEEN_TICKS):
