@@ -18,7 +18,12 @@ from squadtune.training.run import TrainingRun
 from squadtune.training.worker_cache import WorkerCache
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("results/published/*.md")]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    *ROOT.glob("results/published/*.md"),
+]
 CPU = torch.device("cpu")
 SMALLEST_ENCODER = "google/bert_uncased_L-2_H-128_A-2"
 

@@ -1,5 +1,6 @@
 """The command line of a sweep file."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -31,9 +32,10 @@ def parse_sweep_flags(
     add("--storage", metavar="URI", help="a folder or S3 URI that every node can reach")
     add("--tracking-uri", metavar="URI", help="an MLflow server (default: DIR/mlflow.db)")
     add("--plan", action="store_true", help="say what would run and what it would take, and stop")
+    argv = list(sys.argv[1:] if argv is None else argv)
     parsed = flags.as_keywords(parser.parse_args(argv))
     given = {key: value for key, value in parsed.items() if value != parser.get_default(key)}
     keywords = dict(defaults or {})
     if given.keys() & {"data", "train"}:  # Other data replaces all of the file's.
         keywords = {key: value for key, value in keywords.items() if key not in ("data", "train", "dev")}
-    return keywords | given | {"set": dict(keywords.get("set", {})) | parsed["set"]}
+    return keywords | given | {"set": dict(keywords.get("set", {})) | parsed["set"], "argv": argv}

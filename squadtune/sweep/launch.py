@@ -127,7 +127,7 @@ def launch(plan: Plan, executor: Executor, observer: Observer) -> Result:
                 refuse_foreign_refit(files)
             for line in plan.lines():
                 logger.info(line)
-            record_launch(files.study)
+            record_launch(files.study, plan.options.argv)
             sync = SyncProcess(plan.folder, plan.options.tracking_uri)
             result = _drive(plan, files, lease, executor, observer)
     except BaseException as error:

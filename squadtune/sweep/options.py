@@ -73,6 +73,7 @@ class RunOptions(BaseModel):
     storage: PathText | None = None
     tracking_uri: str | None = None
     plan: bool = False
+    argv: list[str] | None = None  # The flags that these were parsed from, for the record.
 
     @classmethod
     def of(cls, **given: Any) -> Self:

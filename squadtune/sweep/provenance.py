@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,7 +20,8 @@ def _describe_commit(folder: Path) -> str:
     return ""
 
 
-def record_launch(record: Record) -> None:
+def record_launch(record: Record, arguments: Sequence[str] | None) -> None:
+    """`arguments` are the sweep's own flags. Another program's command line could hold its secrets."""
     file = getattr(sys.modules["__main__"], "__file__", None)  # A notebook has none, and no command.
     commit, _, dirty = _describe_commit(Path(file).absolute().parent if file else Path.cwd()).partition("-")
     launch = Provenance(
@@ -27,7 +29,7 @@ def record_launch(record: Record) -> None:
         source=sys.argv[0] if file else "",
         commit=commit,
         has_changes=bool(dirty),
-        command=shlex.join(["python", *map(redact, sys.argv)]) if file else "",
+        command=shlex.join(["python", sys.argv[0], *map(redact, arguments)]) if file and arguments is not None else "",
         user=getpass.getuser(),
     )
     known = record.progress.launches

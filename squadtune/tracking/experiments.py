@@ -1,6 +1,7 @@
 """The experiment that holds a sweep. A tag ties the two together, so a user may rename it."""
 
 import os
+import re
 
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, ViewType
@@ -9,6 +10,7 @@ from squadtune.search.records import SweepSpec
 from squadtune.tracking.leaderboard_view import saved_view
 from squadtune.tracking.runs import NOTE_TAG
 
+_OUR_NOTE = re.compile(r"(\[Open the leaderboard\]\(\S+\), which is also under Views\.)?")
 _KIND = {"mlflow.experimentKind": "custom_model_development"}  # Opens on runs, not on LLM traces.
 
 
@@ -54,9 +56,12 @@ def open_experiment(client: MlflowClient, spec: SweepSpec, artifact_location: st
     experiment = find_experiment(client, spec) or _named_experiment(client, spec, artifact_location)
     if experiment.lifecycle_stage == "deleted" or _holds_tag(spec) in experiment.tags:
         return experiment
-    is_shared = experiment.name != spec.name or any(tag.startswith("mlflow.squadtune.") for tag in experiment.tags)
-    tags = {_view_tag(spec): saved_view(spec, f"Leaderboard of {spec.name}" if is_shared else "Leaderboard")}
-    if NOTE_TAG not in experiment.tags and not is_shared:
+    is_its_own = experiment.name == spec.name
+    has_others = any(tag.startswith("mlflow.squadtune.") for tag in experiment.tags)
+    view_name = "Leaderboard" if is_its_own and not has_others else f"Leaderboard of {spec.name} ({spec.id[:6]})"
+    tags = {_view_tag(spec): saved_view(spec, view_name)}
+    # The description leads to the latest sweep of this name, unless a user has written one.
+    if is_its_own and _OUR_NOTE.fullmatch(experiment.tags.get(NOTE_TAG, "")):
         link = leaderboard_link(experiment.experiment_id, spec)
         tags[NOTE_TAG] = f"[Open the leaderboard]({link}), which is also under Views."
     tags[_holds_tag(spec)] = spec.name  # Last, since it says that the others are there.

@@ -26,6 +26,7 @@ class Ledger(BaseModel):
     revision: str = ""
     tags: dict[str, str] = {}  # A digest of each one's value. If the run has another value, that is the user's.
     children: int = 0  # How many runs a parent has been given.
+    adopted_at_step: int | None = None  # Its curves were already there up to this step.
 
 
 @dataclass
@@ -46,7 +47,7 @@ def milliseconds(clock: float) -> int:
 
 
 def ledger_of(run: Run) -> Ledger | None:
-    """None for a run that is not one of ours. Without a ledger, only its name and note can be told as edited."""
+    """None for a run that is not one of ours."""
     tags = run.data.tags
     if _LEDGER_TAG in tags:
         return Ledger.model_validate_json(tags[_LEDGER_TAG])
@@ -54,10 +55,16 @@ def ledger_of(run: Run) -> Ledger | None:
         return None
     number = tags.get(NAME_TAG, "").removeprefix("#").partition(" ")[0]
     key = tags.get(KEY_TAG) or (number if "mlflow.parentRunId" in tags else "all")
-    ours = {name: _short_digest(value) for name, value in tags.items() if name != NOTE_TAG}
-    if key != number:  # A user has renamed it.
-        ours[NAME_TAG] = "renamed"
-    return Ledger(sweep=tags[SWEEP_TAG], key=key, tags=ours)
+    return Ledger(sweep=tags[SWEEP_TAG], key=key)
+
+
+def _adopt(client: MlflowClient, run: Run, ledger: Ledger, view: RunView) -> None:
+    """Starts the ledger of a run that was logged for sweep format 1. Only its name and note can be told as edited."""
+    tags = run.data.tags
+    edited = {NOTE_TAG} if tags.get(NAME_TAG) == view.tags[NAME_TAG].removeprefix("★ ") else {NOTE_TAG, NAME_TAG}
+    ledger.tags = {name: _short_digest(tags[name]) for name in tags.keys() & view.tags.keys() - edited}
+    steps = (metric.step for metric in client.get_metric_history(run.info.run_id, "epochs"))
+    ledger.adopted_at_step = max(steps, default=None)
 
 
 def search_filters(sweep_id: str) -> list[str]:
@@ -100,6 +107,8 @@ def write_run(client: MlflowClient, logged: LoggedRun, view: RunView, children: 
         run = client.get_run(logged.run_id)
         if run.info.lifecycle_stage == "deleted":
             return False
+        if _LEDGER_TAG not in run.data.tags:
+            _adopt(client, run, logged.ledger, view)
         present = run.data.tags
         known_params = run.data.params
         status = run.info.status
@@ -119,6 +128,7 @@ def write_run(client: MlflowClient, logged: LoggedRun, view: RunView, children: 
     metrics = [
         Metric(point.key, point.value, milliseconds(point.clock or time.time()), point.step)
         for point in view.points[logged.points :]
+        if ledger.adopted_at_step is None or point.step > ledger.adopted_at_step or point.key.startswith("set_")
     ]
     while len(metrics) > _METRICS_A_BATCH:
         client.log_batch(logged.run_id, metrics[:_METRICS_A_BATCH])

@@ -4,7 +4,7 @@ import math
 import random
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -62,6 +62,15 @@ def _as_a_worker(threads: int) -> Iterator[None]:
         random.setstate(python_state)
 
 
+def _stopwatch(device: torch.device) -> Callable[[], float]:
+    """On a CPU it leaves out the time that other programs took, which in a second's sample can be nearly all."""
+    wall = time.perf_counter()
+    own = time.process_time()
+    if device.type == "cpu":
+        return lambda: min(time.perf_counter() - wall, time.process_time() - own)
+    return lambda: time.perf_counter() - wall
+
+
 def _sample(split: Encoded, candidates: np.ndarray, questions: int) -> Encoded:
     return split.subset(np.sort(np.random.default_rng(0).permutation(candidates)[:questions]))
 
@@ -78,10 +87,10 @@ def _step_seconds(trainer: Trainer, batches: Batches, rates: dict[str, float]) -
     while len(passes) <= untimed or (spent < _SECONDS_OF_STEPS and len(passes) < _MOST_PASSES):
         seconds = []
         for rows in chosen:
-            began = time.perf_counter()
+            elapsed = _stopwatch(trainer.device)
             trainer.step(batches, rows, rates)
             trainer.loss_sum.item()  # Waits for a GPU.
-            seconds.append(time.perf_counter() - began)
+            seconds.append(elapsed())
             if not untimed and seconds[0] > 3 * _SECONDS_OF_STEPS:  # One such step says enough.
                 break
         passes.append(statistics.fmean(seconds))
@@ -94,9 +103,9 @@ def _seconds_a_dev_window(trainer: Trainer, dev: Batches, may_abstain: bool) -> 
         outputs = yield from read_windows(trainer.model, dev, trainer.settings, trainer.splitter)
         decode(outputs, dev, may_abstain).scores(dev.split.examples.references, None)
 
-    began = time.perf_counter()
+    elapsed = _stopwatch(trainer.device)
     list(evaluate())
-    return (time.perf_counter() - began) / len(dev.windows)
+    return elapsed() / len(dev.windows)
 
 
 def time_trial(
@@ -117,10 +126,10 @@ def time_trial(
         # With no rate the weights stay as they are, so no setting can diverge here.
         step_seconds = _step_seconds(trainer, train_batches, schedule.rates(0) | {"lr": 0.0})
         window_seconds = _seconds_a_dev_window(trainer, dev_batches, corpus.may_abstain)
-        began = time.perf_counter()
+        elapsed = _stopwatch(trainer.device)
         state = snapshot(trainer, 0)
         checkpoint_bytes = len(serialise(state))
-        saving_seconds = time.perf_counter() - began
+        saving_seconds = elapsed()
     return TrialTiming(
         steps=schedule.steps,
         evaluations=min(math.ceil(settings.epochs / settings.eval_every), schedule.steps),

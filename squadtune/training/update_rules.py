@@ -17,8 +17,9 @@ class UpdateRule:
     def __init__(self, weights: list[Tensor], gradients: list[Tensor], lr: Tensor, moments: tuple[str, str]) -> None:
         self.param_groups = [{"params": weights}]
         self.state = {name: [torch.zeros_like(weight) for weight in weights] for name in moments}
-        self._tensors: tuple[Any, ...] = weights, gradients, *self.state.values()
         self.state["step"] = [torch.zeros((), device=lr.device) for _ in weights]
+        self._weights = weights
+        self._gradients = gradients
         self._lr: Any = lr
 
 
@@ -31,7 +32,10 @@ class Adam(UpdateRule):
 
     def step(self) -> None:
         adam(
-            *self._tensors,
+            self._weights,
+            self._gradients,
+            self.state["exp_avg"],
+            self.state["exp_avg_sq"],
             max_exp_avg_sqs=[],
             state_steps=self.state["step"],
             fused=True,
@@ -53,7 +57,10 @@ class Adadelta(UpdateRule):
 
     def step(self) -> None:
         adadelta(
-            *self._tensors,
+            self._weights,
+            self._gradients,
+            self.state["square_avg"],
+            self.state["acc_delta"],
             state_steps=self.state["step"],
             foreach=True,
             capturable=self._lr.is_cuda,

@@ -167,3 +167,23 @@ def test_a_refusal_is_not_called_an_outage(mirrored, caplog):
     with server_answering(401) as uri, chdir(mirrored):
         SyncProcess(mirrored / "s", uri).finish(None)
     assert "status 401" in caplog.text and "MLFLOW_TRACKING_TOKEN" in caplog.text and "catch up" not in caplog.text
+
+
+def test_runs_from_sweep_format_1_are_taken_over_with_their_edits_and_no_point_twice(mirrored, tmp_path, monkeypatch):
+    shutil.copytree(mirrored, tmp_path / "results")
+    monkeypatch.chdir(tmp_path)
+    study = Study.open(RESULTS, "s")
+    client = MlflowClient(f"sqlite:///{tmp_path}/results/mlflow.db")
+    experiment = client.create_experiment("renamed", tags={f"mlflow.sharedViewState.{study.spec.id}": "{}"})
+    ours = {"squadtune.sweep": study.spec.id}
+    parent = client.create_run(experiment, tags=ours | {"squadtune.trial": "all"}, run_name="s").info.run_id
+    tags = ours | {"mlflow.parentRunId": parent, "state": "running", "reason": ""}
+    first = client.create_run(experiment, tags=tags, run_name="#0 my favourite").info.run_id
+    for evaluation in study.trials[0].curve[:2]:
+        for key in ("epochs", "dev_f1"):
+            client.log_metric(first, key, 1 / 3, step=evaluation.step)
+    last_sync(RESULTS, "s")
+    run = client.get_run(first)
+    assert len(every_run(client)) == 4 and run.info.run_name == "#0 my favourite"
+    assert run.data.tags["state"] == "complete" and "reason" not in run.data.tags
+    assert [metric.step for metric in client.get_metric_history(first, "dev_f1")] == [1, 2, 3]
