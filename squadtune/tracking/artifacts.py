@@ -21,12 +21,14 @@ _SECONDS_FOR_AN_UPLOADS_ANSWER = 1800  # A server may first pass a large file on
 @contextmanager
 def _time_to_upload() -> Iterator[None]:
     """MLflow has one timeout for every request, and reads it anew each time."""
-    usual = os.environ.get(TIMEOUT_VARIABLE, "120")
-    os.environ[TIMEOUT_VARIABLE] = str(max(int(usual), _SECONDS_FOR_AN_UPLOADS_ANSWER))
+    usual = os.environ.get(TIMEOUT_VARIABLE)
+    os.environ[TIMEOUT_VARIABLE] = str(max(int(usual or 0), _SECONDS_FOR_AN_UPLOADS_ANSWER))
     try:
         yield
     finally:
-        os.environ[TIMEOUT_VARIABLE] = usual
+        del os.environ[TIMEOUT_VARIABLE]
+        if usual is not None:
+            os.environ[TIMEOUT_VARIABLE] = usual
 
 
 def _log_report(client: MlflowClient, run_id: str, files: SweepFiles) -> None:

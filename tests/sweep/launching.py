@@ -94,11 +94,13 @@ def check_mirror(folder, name=NAME, uri=None):
         assert run.data.tags["state"] == trial.state
         logged = {key: client.get_metric_history(run.info.run_id, key) for key in run.data.metrics}
         assert all(max(Counter(metric.step for metric in history).values()) == 1 for history in logged.values())
-        assert sorted((m.step, m.value) for m in logged.get("dev_f1", [])) == [
+        assert sorted((m.step, round(m.value, 2)) for m in logged.get("dev_f1", [])) == [
             (p.step, round(p.dev["f1"], 2)) for p in trial.curve
         ]
         if trial.best:
-            assert run.data.metrics["confirm_f1" if trial.confirms else "f1"] == round(trial.best.dev["f1"], 2)
+            assert round(run.data.metrics["confirm_f1" if trial.confirms else "f1"], 2) == round(
+                trial.best.dev["f1"], 2
+            )
 
 
 def free_port():

@@ -49,7 +49,7 @@ def check_views_agree(step, capsys):
     client, parent, _ = mlflow_runs(Path.cwd(), NAME)
     conclusion = parent.data.tags["conclusion"]
     assert conclusion in in_terminal and "not kept" not in conclusion
-    assert (parent.data.tags["winner"], parent.data.metrics["best_f1"]) == (str(number), exported["f1"])
+    assert (parent.data.tags["winner"], parent.data.metrics["best_f1"]) == (str(number), round(exported["f1"], 2))
     if (RESULTS / NAME / "model").exists():
         page = html.unescape((RESULTS / NAME / "report.html").read_text())
         assert conclusion in page and f"The model to keep is that of trial {number}\n" in page

@@ -1,5 +1,6 @@
 """Real trials under a search that the user has shaped."""
 
+import json
 import re
 from pathlib import Path
 
@@ -90,7 +91,8 @@ def test_every_view_follows_an_objective_that_is_a_function():
     check_mirror(Path.cwd(), "small-demo")
     client, parent, _ = mlflow_runs(Path.cwd(), "small-demo")
     assert parent.data.metrics["best_objective"] == result.score and "lr" not in parent.data.params
-    assert '"orderByKey": "metrics.`objective`"' in str(client.get_experiment(parent.info.experiment_id).tags)
+    (view,) = (text for key, text in client.get_experiment(parent.info.experiment_id).tags.items() if "View" in key)
+    assert '"orderByKey": "metrics.`objective`"' in json.loads(view)["state"]
     with pytest.raises(UserError, match="code of the objective has changed"):
         Sweep("small", space=space, settings=FIXED, objective=lambda scores: 1, scheduler=RUNGS).run(**SMALL)
 

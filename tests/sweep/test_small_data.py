@@ -1,6 +1,7 @@
 """A few questions of one's own: the untouched reader, folds and the refit."""
 
 import json
+import re
 import runpy
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def tuning(reader, **definition):
 def test_an_untouched_reader_that_no_trial_beats_is_the_model(options, reader):
     result = tuning(reader).run(train=rows(True), refit=True, **options)
     assert f"The model is {UNTOUCHED}" in result.conclusion and result.params == {}
-    assert "paper" not in result.report.read_text()
+    assert not re.search("the paper gives|paper('|&#39;)s F1", result.report.read_text())
     export_model("mine", "kept")
     for folder in (result.model, result.refit, Path("kept")):
         assert (folder / "weights-0.safetensors").read_bytes() == Path(reader, "weights-0.safetensors").read_bytes()

@@ -78,6 +78,7 @@ def test_mlflow_shows_the_study_and_nothing_of_rays(original):
     assert {"data_fingerprint", "version.torch"} <= first.data.tags.keys()
     assert set(first.data.metrics) == {
         "f1", "exact", "epochs", "dev_f1", "dev_exact", "dev_loss", "train_loss", "rung_score", "examples_per_second",
+        "system/cpu_utilization_percentage", "system/system_memory_usage_megabytes",
     }  # fmt: skip
     assert (first.info.status, stopped.info.status, parent.info.status) == ("FINISHED", "KILLED", "FINISHED")
     assert "ASHA" in stopped.data.tags["reason"]
