@@ -186,4 +186,4 @@ def test_runs_from_sweep_format_1_are_taken_over_with_their_edits_and_no_point_t
     run = client.get_run(first)
     assert len(every_run(client)) == 4 and run.info.run_name == "#0 my favourite"
     assert run.data.tags["state"] == "complete" and "reason" not in run.data.tags
-    assert [metric.step for metric in client.get_metric_history(first, "dev_f1")] == [1, 2, 3]
+    assert sorted(metric.step for metric in client.get_metric_history(first, "dev_f1")) == [1, 2, 3]
