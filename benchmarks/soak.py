@@ -56,14 +56,22 @@ def check_requests_were_met(requests, trials):
     assert all(trial.state == "complete" for trial in trials if trial.must_finish)
 
 
+def wait_for_training(launch, folder):
+    def evaluations():
+        time.sleep(0.5)
+        return sum(len(trial.curve) for trial in trials_of(folder))
+
+    before = evaluations()
+    wait_for(lambda: launch.process.poll() is not None or evaluations() > before)
+    assert launch.process.poll() is None, launch.err.read_text()
+
+
 def ride_out_the_storage(s3, launch, folder):
-    wait_for(launch.workers)
+    wait_for_training(launch, folder)
     s3.is_down = True
     time.sleep(STORAGE_OUTAGE_SECONDS)
     s3.is_down = False
-    evaluations = sum(len(trial.curve) for trial in trials_of(folder))
-    wait_for(lambda: launch.process.poll() or sum(len(trial.curve) for trial in trials_of(folder)) > evaluations + 2)
-    assert launch.process.poll() is None, launch.err.read_text()
+    wait_for_training(launch, folder)
     print(f"S3 refused {s3.refusals} requests in {STORAGE_OUTAGE_SECONDS} s, and the sweep went on", flush=True)
 
 
@@ -88,7 +96,9 @@ def soak(folder, rng):
                 serving = not serving
                 print("MLflow is", "up" if serving else "down", flush=True)
             launch = launch or start()
-            time.sleep(rng.uniform(1, 20))
+            if rng.random() < 0.8:  # The other kills may come while it starts, however slow the machine.
+                wait_for_training(launch, folder)
+            time.sleep(rng.uniform(1, 10))
             if kills.total() == STORAGE_OUTAGE_AFTER:
                 ride_out_the_storage(s3, launch, folder)
             if seen and rng.random() < 0.6:

@@ -10,7 +10,6 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
 
 from squadtune.report.chart_model import COLOURS, Axis, Chart, Panel, Series
 from squadtune.search.sweep_files import FIGURES, SIGNATURE, SweepFiles
@@ -35,8 +34,6 @@ def _set_up(drawn: Any, axis: Axis) -> None:
     name = drawn.axis_name
     if axis.log:
         drawn.axes.set(**{f"{name}scale": "log"})
-        drawn.set_major_locator(LogLocator(numticks=4))
-        drawn.set_major_formatter("{x:g}")
         drawn.set_minor_formatter("")
     if axis.ticks is not None:
         drawn.set_ticks(list(axis.ticks), list(axis.ticks.values()))

@@ -1,5 +1,6 @@
 """The charts of how a search's settings bear on its scores."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from squadtune.report.chart_model import COLOURS, Axis, Chart, Panel, Series
@@ -19,7 +20,17 @@ def _axis(name: str, values: Dimension) -> Axis:
         ticks = {float(place): _short(value) for place, value in enumerate(values.samples)}
         return Axis(name, ticks=ticks, limits=(-0.5, len(ticks) - 0.5))
     whole = Range(values.low, values.high, values.log)
-    return Axis(name, values.log, limits=(float(whole.at(-0.05)), float(whole.at(1.05))))
+    limits = float(whole.at(-0.05)), float(whole.at(1.05))
+    return Axis(name, values.log, _log_ticks(*limits) if values.log else None, limits)
+
+
+def _log_ticks(low: float, high: float) -> dict[float, str]:
+    """At most five, which fit a phone."""
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    digits = (1,) if high / low > 100 else (1, 2, 5) if high / low > 5 else range(1, 10)
+    round_numbers = (float(f"{digit}e{power}") for power in powers for digit in digits)
+    inside = [number for number in round_numbers if low <= number <= high] or [low, high]
+    return {number: _short(number) for number in inside[:: math.ceil(len(inside) / 5)]}
 
 
 def _short(value: Value) -> str:
@@ -82,7 +93,7 @@ def parallel_panel(spec: SweepSpec, trials: Sequence[Trial]) -> Panel | None:
         return None
     unit = spec.objective.label
     scores = [trial.score for trial in scored]
-    score_range = Range(min(scores), max(max(scores), min(scores) + 0.01), log=False)
+    score_range = Range(min(scores), max(max(scores), min(scores) + 0.01 * max(abs(min(scores)), 1)), log=False)
     axes = [*spec.dimensions.items(), (unit, score_range)]
     labels = Series("labels", COLOURS["ink"])
     for place, (_, values) in enumerate(axes):

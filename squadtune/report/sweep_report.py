@@ -22,8 +22,8 @@ from squadtune.search.sweep_files import SweepFiles
 from squadtune.settings import format_params
 
 _NOTHING_TO_TUNE = (
-    "No setting can be judged until a model learns to answer. Try more data or more epochs, under a new --name, "
-    "or an encoder that already answers questions."
+    "No setting can be judged until a model learns to answer. Under a new --name, try more data, more epochs, "
+    "another range of lr, or an encoder that already answers questions."
 )
 
 

@@ -76,7 +76,10 @@ def curves_panel(spec: SweepSpec, trials: Sequence[Trial], winner: Trial) -> Pan
     kept = Series("lines", COLOURS["ink"], f"the model kept, {name}", width=2.5)
     _add_curve(kept, winner, unit)
     rungs = {round(point.epoch, 2) for trial in trials for point in trial.curve if point.rung is not None}
-    chart = Chart(Axis("epoch", from_zero=True), Axis(f"dev {unit}"), [*series, kept], rules=sorted(rungs), height=400)
+    height = 360 + 9 * len(series)  # With room for the legend.
+    chart = Chart(
+        Axis("epoch", from_zero=True), Axis(f"dev {unit}"), [*series, kept], rules=sorted(rungs), height=height
+    )
     return Panel(design.wording.curves, [chart])
 
 

@@ -3,6 +3,7 @@
 import math
 import random
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +18,8 @@ from squadtune.data.text.lexicon import Encoded
 from squadtune.data.windows import cut_windows
 from squadtune.models.build import Builder
 from squadtune.settings import Settings
+from squadtune.storage.store import Store
+from squadtune.storage.trial_folder import TrialFolder
 from squadtune.training.checkpoints import serialise, snapshot
 from squadtune.training.prediction import decode, read_windows
 from squadtune.training.schedule import Schedule
@@ -35,6 +38,7 @@ _MOST_PASSES = 5
 class TrialTiming:
     steps: int
     evaluations: int  # Apart from those at rungs.
+    setup_seconds: float
     step_seconds: float
     evaluation_seconds: float
     saving_seconds: float
@@ -43,7 +47,8 @@ class TrialTiming:
 
     @property
     def seconds(self) -> float:
-        return self.steps * self.step_seconds + self.evaluations * (self.evaluation_seconds + self.saving_seconds)
+        evaluating = self.evaluations * (self.evaluation_seconds + self.saving_seconds)
+        return self.setup_seconds + self.steps * self.step_seconds + evaluating
 
 
 @contextmanager
@@ -108,6 +113,19 @@ def _seconds_a_dev_window(trainer: Trainer, dev: Batches, may_abstain: bool) -> 
     return elapsed() / len(dev.windows)
 
 
+def _time_saving(trainer: Trainer) -> tuple[float, int, int]:
+    """The seconds for a checkpoint and the best weights, and the bytes of each."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = TrialFolder(Store.at(scratch), 0)
+        elapsed = _stopwatch(trainer.device)
+        state = snapshot(trainer, 0)
+        checkpoint = serialise(state)
+        folder.save("checkpoint", 0, checkpoint)
+        weights = serialise(trainer.weights_to_keep(state))
+        folder.save("weights", 0, weights)
+        return elapsed(), len(checkpoint), len(weights)
+
+
 def time_trial(
     corpus: Corpus, settings: Settings, builder: Builder | None, device: torch.device, threads: int
 ) -> TrialTiming:
@@ -126,16 +144,17 @@ def time_trial(
         # With no rate the weights stay as they are, so no setting can diverge here.
         step_seconds = _step_seconds(trainer, train_batches, schedule.rates(0) | {"lr": 0.0})
         window_seconds = _seconds_a_dev_window(trainer, dev_batches, corpus.may_abstain)
-        elapsed = _stopwatch(trainer.device)
-        state = snapshot(trainer, 0)
-        checkpoint_bytes = len(serialise(state))
-        saving_seconds = elapsed()
+        saving_seconds, checkpoint_bytes, weights_bytes = _time_saving(trainer)
+        elapsed = _stopwatch(device)
+        trainer.restart(settings)
+        setup_seconds = elapsed()
     return TrialTiming(
         steps=schedule.steps,
         evaluations=min(math.ceil(settings.epochs / settings.eval_every), schedule.steps),
+        setup_seconds=setup_seconds,
         step_seconds=step_seconds,
         evaluation_seconds=window_seconds * len(cut_windows(corpus.dev, corpus.lexicon, settings)),
         saving_seconds=saving_seconds,
-        weights_bytes=sum(tensor.nbytes for tensor in trainer.weights_to_keep(state).values()),
+        weights_bytes=weights_bytes,
         checkpoint_bytes=checkpoint_bytes,
     )

@@ -86,7 +86,6 @@ function axisOf(axis) {
     automargin: true,
   };
   if (axis.limits) settings.range = axis.log ? axis.limits.map(Math.log10) : [...axis.limits];
-  if (axis.log && axis.limits[1] / axis.limits[0] > 20) Object.assign(settings, { nticks: 5, tickformat: "~g", exponentformat: "e" });
   if (axis.ticks) {
     settings.tickvals = Object.keys(axis.ticks).map(Number);
     settings.ticktext = Object.values(axis.ticks).map(label => `${asText(label)} `);
