@@ -1,27 +1,38 @@
 """The CPU's faster ways to run an encoder compute what the plain one does."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from support import CPU, tiny, worker_cache
+from transformers import AutoConfig
 
 from squadtune.devices.capabilities import cpu_has_bfloat16
 from squadtune.models.attention import Coattention
 from squadtune.models.build import build_model
 from squadtune.models.layers import log_probabilities
+from squadtune.models.transformer_reader import _BUILT_LIKE_BERT
 from squadtune.training.precision import to_answer_with
 
+FAMILIES = sorted(_BUILT_LIKE_BERT)
 
-def model_and_batch(**changes):
-    settings = tiny(**changes)
+
+def reader_and_batch(family):
+    """A tiny one with random weights, on the demo's tokens."""
+    settings = tiny(preset="bert-cased", dropout=0.0)
     worker = worker_cache()
+    lexicon = worker.corpus(settings).lexicon
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = AutoConfig.for_model(family, vocab_size=lexicon.encoder.config["vocab_size"], pad_token_id=0, **sizes)
+    encoder = replace(lexicon.encoder, config=config.to_dict(), weights={})
     torch.manual_seed(0)
-    model = build_model(settings, worker.corpus(settings).lexicon)
-    return model, worker.batches(settings)[0].gather(np.arange(8))[0]
+    return build_model(settings, replace(lexicon, encoder=encoder)), worker.batches(settings)[0].gather(np.arange(8))[0]
 
 
-def test_our_attention_and_sparse_gradients_change_no_gradient():
-    model, batch = model_and_batch(preset="bert-cased", dropout=0.0)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_our_attention_and_sparse_gradients_change_no_gradient(family):
+    model, batch = reader_and_batch(family)
     gradients = []
     for is_training in (False, True):  # The second pass has our attention, and adds to gradients that are there.
         model.train(is_training).zero_grad(set_to_none=not is_training)
@@ -32,8 +43,9 @@ def test_our_attention_and_sparse_gradients_change_no_gradient():
 
 
 @pytest.mark.skipif(not cpu_has_bfloat16(), reason="needs a CPU with bfloat16")
-def test_the_copy_in_bfloat16_agrees_and_leaves_the_model_as_it_was():
-    model, batch = model_and_batch(preset="bert-cased")
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_copy_in_bfloat16_agrees_and_leaves_the_model_as_it_was(family):
+    model, batch = reader_and_batch(family)
     assert to_answer_with(model.eval(), CPU, windows=1) is model
     copy = to_answer_with(model, CPU, windows=1000)
     with torch.no_grad():
@@ -44,7 +56,8 @@ def test_the_copy_in_bfloat16_agrees_and_leaves_the_model_as_it_was():
 
 @pytest.mark.parametrize(("optimizer", "is_scaled"), [("adam", True), ("adadelta", False)])
 def test_frozen_features_are_scaled_only_for_adam(optimizer, is_scaled):
-    model, _ = model_and_batch(preset="bert-bidaf", optimizer=optimizer)
+    settings = tiny(preset="bert-bidaf", optimizer=optimizer)
+    model = build_model(settings, worker_cache().corpus(settings).lexicon)
     assert model.embedding.feature_scale == (1 / 32 if is_scaled else 1)
 
 
