@@ -31,6 +31,7 @@ def flops_an_example(worker, settings):
         torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
         torch.backends.cudnn.flags(enabled=False),
         patch.object(recurrent, "kernel_suits", lambda *arguments: False),
+        patch.object(recurrent, "STEPS", {}),
         FlopCounterMode(display=False) as counter,
         torch.no_grad(),
     ):

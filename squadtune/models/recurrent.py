@@ -24,9 +24,12 @@ _KERNEL_TOLERANCE = 0.05
 
 
 def reader_of(cell: Any, x: Tensor) -> Callable[[Tensor | None], Tensor]:
-    """From an initial state [1, B, H] to the cell's states [B, T, H] on x. Readings share the work on x itself."""
+    """From an initial state [1, B, H] to the cell's states [B, T, H] on x, for a pointer that reads x twice.
+
+    Its batches are small. So on a CPU a step's overhead outweighs its arithmetic, and our own steps are faster.
+    """
     if not (x.is_cpu and cell.mode in STEPS):
-        return partial(_run_in_pytorch, cell, x)
+        return partial(run_cell, cell, x)
     inputs = nn.functional.linear(x.transpose(0, 1), cell.weight_ih_l0, cell.bias_ih_l0).float()
 
     @torch.autocast("cpu", enabled=False)
@@ -37,11 +40,7 @@ def reader_of(cell: Any, x: Tensor) -> Callable[[Tensor | None], Tensor]:
     return read
 
 
-def run_cell(cell: nn.Module, x: Tensor) -> Tensor:
-    return reader_of(cell, x)(None)
-
-
-def _run_in_pytorch(cell: nn.Module, x: Tensor, initial: Tensor | None) -> Tensor:
+def run_cell(cell: nn.Module, x: Tensor, initial: Tensor | None = None) -> Tensor:
     if x.is_cpu and cpu_has_bfloat16():
         return cell(x.float(), initial)[0]
     # Autocast would run cuDNN in float16, whose small gradients vanish without loss scaling.
