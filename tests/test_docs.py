@@ -39,7 +39,13 @@ def commands():
         for line in lines
         if "aws" not in line and "ray job" not in line
     )
-    return sorted({match[0].replace("$DATA", "--train t --dev d").replace("$SMALL", "") for match in found if match})
+    return sorted(
+        {
+            match[0].replace("$DATA", "--train t --dev d").replace("$SMALL", "").replace("$SHORT", "")
+            for match in found
+            if match
+        }
+    )
 
 
 @pytest.mark.parametrize("command", commands())
