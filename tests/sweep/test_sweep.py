@@ -64,7 +64,7 @@ def test_the_manuals_examples_run_on_it(copied, monkeypatch, capsys):
         if (arguments := shlex.split(line, comments=True)[1:]) != ["ui"]:  # That serves until it is stopped.
             cli.main(arguments)
     assert "answer" in capsys.readouterr().out
-    (loading,) = (code for _, code in blocks("python") if "squadtune.load(" in code)
+    (loading,) = (code for _, code in blocks("python") if 'squadtune.load("my-model")' in code)
     exec(loading, names := {})
     assert names["found"].answer in "Ala later settled in Oakford." and 0 < names["found"].score <= 1
 
