@@ -5,6 +5,8 @@ import os
 import random
 import re
 from pathlib import Path
+from unittest.mock import patch
+from uuid import uuid4
 
 import pytest
 from sweep.in_process import last_sync, launch
@@ -31,9 +33,9 @@ def write_test_file():
 def logged_weights(client, parent):
     import mlflow
 
-    folder = mlflow.artifacts.download_artifacts(
-        f"runs:/{parent.info.run_id}/model", dst_path=f"logged-{random.random()}", tracking_uri=client.tracking_uri
-    )
+    # MLflow looks a logged model up in the process's own store, whichever is passed to it.
+    with patch.dict(os.environ, MLFLOW_TRACKING_URI=client.tracking_uri):
+        folder = mlflow.artifacts.download_artifacts(f"runs:/{parent.info.run_id}/model", dst_path=f"logged-{uuid4()}")
     return next(Path(folder).rglob("weights-0.safetensors")).read_bytes()
 
 
