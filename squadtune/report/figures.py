@@ -27,6 +27,7 @@ _STYLE: Any = {
 }
 _MARKERS = {"dots": "o", "crosses": "x", "diamonds": "D"}
 _PIXELS_AN_INCH = 100
+_MOST_NAMES_INSIDE = 4  # A longer legend would cover the lines.
 
 
 def _set_up(drawn: Any, axis: Axis) -> None:
@@ -66,7 +67,10 @@ def _draw_chart(axes: Any, chart: Chart) -> None:
     _set_up(axes.xaxis, chart.x)
     _set_up(axes.yaxis, chart.y)
     axes.set_title(chart.title)
-    if any(series.name for series in shown):
+    names = [series.name for series in shown if series.name]
+    if len(names) > _MOST_NAMES_INSIDE:
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    elif names:
         axes.legend()
 
 

@@ -132,6 +132,10 @@ class Request(BaseModel):
     by: str  # USER@HOST
     clock: float
 
+    @property
+    def stops_the_sweep(self) -> bool:
+        return self.action == "stop" and self.trial is None
+
     def __str__(self) -> str:
         if self.action == "add":
             return f"add {format_params(self.params) or 'a trial'} ({self.by})"
@@ -168,7 +172,7 @@ class Progress(BaseModel):
 
     @property
     def stop_request(self) -> Request | None:
-        return next((each for each in self.requests if each.action == "stop" and each.trial is None), None)
+        return next((each for each in self.requests if each.stops_the_sweep), None)
 
 
 class Trial(BaseModel):

@@ -195,10 +195,15 @@ class Study(Record):
         tables.set_trial_attribute(row, _RECORD_KEY, trial.model_dump_json())
         for key in ("number", "state", "reason"):
             tables.set_trial_attribute(row, key, json.dumps(getattr(trial, key)))
-        tables.set_intermediate_values(row, {point.step: point.score for point in trial.curve})
+        state = _ROW_STATES.get(trial.state, "RUNNING")
+        scores = {point.step: point.score for point in trial.curve}
+        if trial.split.is_refit:  # It has trained on dev, so its score would mislead. A COMPLETE row must have one.
+            state = "PRUNED" if state == "COMPLETE" else state
+            scores = {}
+        tables.set_intermediate_values(row, scores)
         ended = None if trial.unfinished else trial.ended or trial.started
-        value = trial.score if trial.state == "complete" and trial.best else None
-        tables.set_state(row, _ROW_STATES.get(trial.state, "RUNNING"), trial.started, ended, value)
+        value = trial.score if state == "COMPLETE" and trial.best else None
+        tables.set_state(row, state, trial.started, ended, value)
 
     def save_progress(self, **changes: object) -> None:
         super().save_progress(**changes)

@@ -1,21 +1,31 @@
 """Writing files so that a crash leaves the old one or the new one, and nothing of the user's is touched."""
 
 import os
+import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-_SCRATCH_PREFIX = ".squadtune-draft-"
+_DRAFT_PREFIX = ".squadtune-draft-"
+
+
+def _remove(draft: Path) -> None:
+    if draft.is_dir():
+        shutil.rmtree(draft)
+    else:
+        draft.unlink(missing_ok=True)
 
 
 @contextmanager
 def _draft_in(folder: Path) -> Iterator[Path]:
-    """On the same disk as its target, so that moving it there is one rename."""
+    """A free name on the same disk as its target, so that moving it there is one rename."""
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX, dir=folder) as scratch:
-        yield Path(scratch) / "draft"
+    draft = folder / f"{_DRAFT_PREFIX}{secrets.token_hex(8)}"
+    try:
+        yield draft
+    finally:
+        _remove(draft)
 
 
 @contextmanager
@@ -63,14 +73,14 @@ def holds_anything(path: Path) -> bool:
     """Whether this is a file, or a folder with more in it than a new disk or a killed writer leaves."""
     if not path.is_dir():
         return path.exists()
-    return any(not entry.name.startswith((_SCRATCH_PREFIX, "lost+found")) for entry in path.iterdir())
+    return any(not entry.name.startswith((_DRAFT_PREFIX, "lost+found")) for entry in path.iterdir())
 
 
 def is_draft(path: str) -> bool:
-    return _SCRATCH_PREFIX in path
+    return _DRAFT_PREFIX in path
 
 
 def remove_drafts(folder: Path) -> None:
     """Clears away what killed writers left in a folder that nobody else is writing to."""
-    for scratch in folder.glob(f"{_SCRATCH_PREFIX}*"):
-        shutil.rmtree(scratch)
+    for draft in folder.glob(f"{_DRAFT_PREFIX}*"):
+        _remove(draft)

@@ -15,14 +15,18 @@ from squadtune.errors import StorageError, UserError, first_line, redact
 from squadtune.storage.files import atomic_write, is_draft, remove_drafts
 from squadtune.storage.patience import Patience
 
+T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _attempt(work: Callable[[], T], patience: Patience | None) -> T:
+    return patience.run(work) if patience else work()
 
 
 def _patiently(method: Method) -> Method:
     @wraps(method)
     def waiting(self: "Store", *arguments: Any, **options: Any) -> Any:
-        attempt = partial(method, self, *arguments, **options)
-        return self.patience.run(attempt) if self.patience else attempt()
+        return _attempt(partial(method, self, *arguments, **options), self.patience)
 
     return cast(Method, waiting)
 
@@ -127,11 +131,7 @@ class Store:
     def copy_missing(self, folder: str, target: "Store") -> None:
         """For files that never change once written."""
         for name, _ in self._sizes(folder) - target._sizes(folder):
-            copy = partial(self._copy, name, target)
-            if patience := self.patience or target.patience:
-                patience.run(copy)
-            else:
-                copy()
+            _attempt(partial(self._copy, name, target), self.patience or target.patience)
 
     def _copy(self, name: str, target: "Store") -> None:
         path = f"{self.root}/{name}"

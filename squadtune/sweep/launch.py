@@ -8,9 +8,8 @@ from squadtune.report.leaderboard import leaderboard_rows
 from squadtune.search.backup import copy_files_home, copy_study, lease_for, leave_storage
 from squadtune.search.budget import format_dollars, format_duration
 from squadtune.search.conclusion import Conclusion, conclude
-from squadtune.search.records import Record
 from squadtune.search.retention import prune_checkpoints
-from squadtune.search.study import STUDY_FILE, Study, sole_driver
+from squadtune.search.study import Study, sole_driver
 from squadtune.search.sweep_files import SweepFiles, refuse_foreign_folder
 from squadtune.storage.lease import Lease
 from squadtune.sweep.driver import Driver
@@ -53,9 +52,11 @@ def _say_why_cut_short(driver: Driver) -> None:
     progress = driver.record.progress
     if stop := progress.stop_request:
         logger.warning(f"{stop.by} stopped the sweep. Run the same command again to go on.")
-    elif driver.is_cut_short() and driver.budget.is_out_of_money:
+    elif not driver.is_cut_short():
+        return
+    elif driver.budget.is_out_of_money:
         logger.warning(f"The money ran out after {format_dollars(progress.dollars)}. Raise --cost to go on.")
-    elif driver.is_cut_short():
+    else:
         logger.warning(f"The time ran out after {format_duration(progress.seconds)}. Raise --time to go on.")
 
 
@@ -83,7 +84,7 @@ def _record_outcome(study: Study, outcome: str) -> None:
     """A request to stop has been met by now, and must not end the next launch too."""
     was_stopped = study.progress.stop_request
     study.take_in_requests()
-    others = [each for each in study.progress.requests if each.action == "add" or each.trial is not None]
+    others = [each for each in study.progress.requests if not each.stops_the_sweep]
     stopped_by = was_stopped.by if was_stopped else ""
     study.save_progress(outcome="stopped" if was_stopped else outcome, stopped_by=stopped_by, requests=others)
 
@@ -111,8 +112,6 @@ def _drive(plan: Plan, files: SweepFiles, lease: Lease | None, executor: Executo
 
 def launch(plan: Plan, executor: Executor, observer: Observer) -> Result:
     refuse_foreign_folder(plan.folder)
-    if not (plan.folder / STUDY_FILE).exists() and not plan.remote:
-        plan.progress_changes(Record(plan.spec))  # Its refusal should leave no sweep behind.
     sync = None
     try:
         with ExitStack() as held:

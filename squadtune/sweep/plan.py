@@ -73,12 +73,15 @@ class Plan:
     def dollars(self) -> float:
         return self.options.cost or math.inf
 
+    def refuse_cost_without_price(self, earlier: Record | None) -> None:
+        """An earlier launch may have given the price."""
+        if self.options.cost and not (self.options.price or (earlier and earlier.progress.price)):
+            raise UserError("--cost needs what a worker costs an hour. Pass --price, or set SQUADTUNE_PRICE.")
+
     def progress_changes(self, record: Record) -> dict[str, Any]:
         """What this launch decides. A price stays until another is given, and the first covers earlier launches."""
         progress = record.progress
         price = self.options.price or progress.price
-        if self.options.cost and not price:
-            raise UserError("--cost needs what a worker costs an hour. Pass --price, or set SQUADTUNE_PRICE.")
         held = progress.worker_seconds or sum(trial.seconds for trial in record.trials if not trial.origin)
         dollars = progress.dollars if progress.price else held * (price or 0) / 3600
         return {

@@ -38,10 +38,12 @@ def _refuse_another_sweep(study: Study, plan: Plan) -> None:
 
 
 def existing_study(plan: Plan) -> Study | None:
-    if not (plan.folder / STUDY_FILE).exists():
-        return None
-    study = Study.open(plan.folder.parent, plan.folder.name)
-    _refuse_another_sweep(study, plan)
+    """Raises UserError if this launch can neither continue what is there nor begin."""
+    study = None
+    if (plan.folder / STUDY_FILE).exists():
+        study = Study.open(plan.folder.parent, plan.folder.name)
+        _refuse_another_sweep(study, plan)
+    plan.refuse_cost_without_price(study)
     return study
 
 

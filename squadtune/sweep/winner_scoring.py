@@ -14,7 +14,7 @@ from squadtune.storage.store import Store
 from squadtune.storage.trial_folder import TrialFolder
 from squadtune.training.prediction import decode, read_windows
 from squadtune.training.splitting import BatchSplitter
-from squadtune.training.worker_cache import WorkerCache
+from squadtune.training.worker_cache import WorkerCache, frozen_encoder, to_device
 
 
 def score_test(trial: Trial, cache: WorkerCache, builder: Builder | None, store: Store) -> Iterator[TestScore | None]:
@@ -25,10 +25,12 @@ def score_test(trial: Trial, cache: WorkerCache, builder: Builder | None, store:
     weights = TrialFolder(store, trial.number).load("weights", best.step)
     if weights is None:
         raise StorageError(f"The weights of trial {trial.number} are not in {store.label}.")
+    corpus = cache.corpus(settings)
     with torch.random.fork_rng(devices=[]):
-        network = (builder or build_model)(settings, cache.corpus(settings).lexicon)
+        network = (builder or build_model)(settings, corpus.lexicon)
     network.load_state_dict(safetensors.torch.load(weights))
-    _, batches = cache.batches(settings)
+    frozen = frozen_encoder(settings, corpus.lexicon, cache.device)
+    batches = to_device(corpus.dev, corpus.lexicon, settings, cache.device, frozen)
     outputs = yield from read_windows(network.to(cache.device), batches, settings, BatchSplitter(settings.batch_size))
 
     test = batches.split.examples

@@ -1,5 +1,6 @@
 """The results folder's own MLflow database, for a process whose working directory is that folder."""
 
+import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -40,14 +41,31 @@ def _follow_a_move() -> None:
                 database.execute(update, (f"{old}/", f"{artifact_root()}/"))
 
 
+def _create_database() -> None:
+    """A draft need not survive a power cut, so MLflow's many migrations do not each wait for the disk."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+    from sqlalchemy import Engine, event
+
+    def do_not_wait(connection: sqlite3.Connection, record: object) -> None:
+        connection.execute("PRAGMA synchronous = OFF")
+
+    event.listen(Engine, "connect", do_not_wait)
+    try:
+        with atomic_write(Path(DATABASE)) as draft:
+            SqlAlchemyStore(f"sqlite:///{draft.name}", artifact_root()).engine.dispose()
+            with draft.open("rb") as written:
+                os.fsync(written.fileno())
+    finally:
+        event.remove(Engine, "connect", do_not_wait)
+
+
 def prepare_local_store() -> None:
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     # MLflow's migrations survive neither a second process nor a kill.
     with FileLock(".mlflow.lock"):
         if not Path(DATABASE).exists():
-            with atomic_write(Path(DATABASE)) as draft:
-                SqlAlchemyStore(f"sqlite:///{draft.parent.name}/{draft.name}", artifact_root()).engine.dispose()
+            _create_database()
         _follow_a_move()
         # Pooled connections may still lead to a database that has been deleted.
         SqlAlchemyStore(LOCAL_URI, artifact_root()).engine.dispose()

@@ -11,6 +11,8 @@ from torch import Tensor
 from squadtune.storage.trial_folder import TrialFolder
 from squadtune.training.trainer import Trainer
 
+_BYTES_WORTH_A_FILE = 2**20
+
 
 def snapshot(trainer: Trainer, steps_in_loss: int) -> dict[str, Tensor]:
     """A copy of the trainer's state on the host, which another thread can write while training goes on."""
@@ -24,6 +26,8 @@ def snapshot(trainer: Trainer, steps_in_loss: int) -> dict[str, Tensor]:
 
 def serialise(tensors: Mapping[str, Tensor]) -> bytes:
     # `safetensors.torch.save` holds the interpreter's lock throughout, for seconds with BERT. `save_file` does not.
+    if sum(tensor.nbytes for tensor in tensors.values()) < _BYTES_WORTH_A_FILE:
+        return safetensors.torch.save(dict(tensors))
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "tensors"
         safetensors.torch.save_file(dict(tensors), path)

@@ -6,6 +6,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import optuna
 import pytest
 from support import command_json, refusal
 from sweep.in_process import last_sync, launch, without_ray_or_mlflow
@@ -92,6 +93,10 @@ def test_folds_score_every_question_once_and_the_refit_trains_on_all_for_the_bes
     assert trained_on[refit.number] == everything and {run.epochs for run in (*runs, refit)} == {best_epoch}
     assert load(result.refit).evaluate(rows(False))["f1"] > 80
     assert json.loads((result.refit / "squadtune.json").read_text())["dev"] == {}
+    storage = f"sqlite:///{files.study.folder}/study.db"
+    *in_optuna, refit_in_optuna = optuna.load_study(study_name="confirm", storage=storage).trials
+    assert all(run.value is not None for run in in_optuna)
+    assert refit_in_optuna.value is None and not refit_in_optuna.intermediate_values
 
     again = tuning(reader).run(train=rows(False), confirm=1)
     assert again.refit == result.refit and Study.open(RESULTS, "mine").trials == files.study.trials

@@ -136,8 +136,9 @@ def test_cost_ends_a_sweep_with_a_model_and_counts_over_launches(finished, capsy
     printed = capsys.readouterr()
     assert "Raise --cost to go on" in printed.err and re.search(r"Spent: \$\d.*at \$3600 an hour", printed.out)
     assert Study.open(Path("results"), "s").progress.dollars >= spent + 1
-    assert "needs what a worker costs" in refusal(capsys, lambda flags: launch(SWEEP, *flags), "--cost=5")
-    assert not Path("results/s-demo/study.db").exists()
+    for storage in ([], ["--storage=shared"]):
+        assert "needs what a worker costs" in refusal(capsys, lambda flags: launch(SWEEP, *flags), "--cost=5", *storage)
+    assert [path.parent.name for path in Path().rglob("study.db")] == ["s"]
 
 
 def test_the_plan_gives_steps_time_money_and_disk_and_writes_nothing(tmp_path, monkeypatch, capsys):
