@@ -2,13 +2,16 @@
 
 Usage: python benchmarks/orchestration.py
 Each figure is the median of three commands in empty folders. One ends when MLflow has everything.
+Both sides commit to SQLite for each report, so the disk matters. TMPDIR chooses it: /dev/shm has no waiting at all.
 """
 
+import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -49,6 +52,14 @@ def timed(*arguments):
         return float(Path(scratch, "first-result").read_text()) - began, whole
 
 
+def commit_milliseconds(commits=200):
+    with tempfile.TemporaryDirectory() as scratch, closing(sqlite3.connect(f"{scratch}/probe.db")) as database:
+        began = time.perf_counter()
+        for number in range(commits):
+            database.execute(f"PRAGMA user_version = {number}")
+        return 1000 * (time.perf_counter() - began) / commits
+
+
 def compare(ours, stock, measures):
     """The two take turns, so that both meet the same machine."""
     runs = [(timed(*ours), timed(HERE / "stock_sweep.py", *stock)) for _ in range(3)]
@@ -60,6 +71,7 @@ def compare(ours, stock, measures):
 if __name__ == "__main__" and sys.argv[1:2] == ["--trivial"]:
     trivial_sweep(sys.argv[2:])
 elif __name__ == "__main__":
+    print(f"A SQLite commit takes {commit_milliseconds():.1f} ms on this disk.", flush=True)
     demo = HERE.parent / "sweeps" / "dropout_lr.py", "--data=demo", "--device=cpu", "--trials=2"
     compare(demo, ("demo", 2), {"launch to first result": lambda first, end: first})
     spans = {

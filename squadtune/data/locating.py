@@ -8,6 +8,7 @@ import numpy as np
 Span = tuple[int, int]
 # Every character that Python takes for a space lies below this.
 _SPACES = np.array([code for code in range(0x3001) if chr(code).isspace()])
+_WORD_CHARACTER = re.compile(r"\w")
 
 
 def nearest_occurrence(text: str, context: str, near: int) -> Span | None:
@@ -23,6 +24,13 @@ def nearest_occurrence(text: str, context: str, near: int) -> Span | None:
 
 
 def first_whole_word(text: str, context: str) -> Span | None:
+    start = context.find(text)
+    if start < 0:
+        return None
+    end = start + len(text)
+    # Most first occurrences are whole words, and compiling a pattern for each would double a file's reading time.
+    if not _WORD_CHARACTER.search(context[max(start - 1, 0) : start] + context[end : end + 1]):
+        return start, end
     # With the text first, `re` searches for it in linear time, and only then looks at its two ends.
     pattern = rf"{re.escape(text)}(?!\w)(?<!\w.{{{len(text)}}})"
     match = re.search(pattern, context, re.DOTALL)

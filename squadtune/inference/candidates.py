@@ -36,7 +36,8 @@ def best_candidates(
     examples = batches.split.examples
     log_total = 0.0 if may_abstain else -math.inf  # "No answer" has odds of one against itself.
     merits: dict[tuple[int, int, int], float] = {}  # By passage, start and end. Windows overlap.
-    for rows in np.array_split(np.arange(len(windows)), math.ceil(len(windows) / settings.batch_size)):
+    by_length = np.argsort(windows.cost, kind="stable")  # So that batches have little padding.
+    for rows in np.array_split(by_length, math.ceil(len(windows) / settings.batch_size)):
         batch, _ = batches.gather(rows)
         with mixed_precision(settings, batches.device):
             logits = network(batch)
@@ -57,7 +58,7 @@ def best_candidates(
         Candidate(
             examples.contexts[examples.context_of[passage]][start:end], passage, start, end, math.exp(merit - log_total)
         )
-        for (passage, start, end), merit in merits.items()
+        for (passage, start, end), merit in sorted(merits.items())
         if start < end
     ]
     return sorted(found, key=lambda candidate: -candidate.score)[:top_k]

@@ -1,5 +1,6 @@
 """Where a model goes wrong, and where two models differ."""
 
+import bisect
 import itertools
 import re
 import unicodedata
@@ -52,7 +53,9 @@ def _occurrences(text: str, context: str, near: int) -> list[Span]:
     wanted = "".join(map(_plain_letters, text))
     if not wanted:
         return []
-    starts = np.array([match.start() for match in re.finditer(re.escape(wanted), squeezed)], int)
+    *gaps, _ = squeezed.split(wanted)  # A pattern would have to be compiled for each answer.
+    ends = np.cumsum([len(gap) + len(wanted) for gap in gaps], dtype=int)
+    starts = ends - len(wanted)
     nearest = starts[np.argsort(abs(places[starts] - near), kind="stable")[:_OCCURRENCES_COMPARED]]
     return [(int(places[start]), int(places[start + len(wanted) - 1]) + 1) for start in nearest]
 
@@ -63,7 +66,7 @@ def _likeness(one: Span, other: Span) -> float:
 
 def _bucket(length: int, edges: Sequence[int]) -> tuple[int, str]:
     """A key that sorts, and its label."""
-    place = int(np.searchsorted(edges, length))
+    place = bisect.bisect_left(edges, length)
     low = edges[place - 1] + 1 if place else 1
     return place, f"{low}+" if place == len(edges) else str(low) if low == edges[place] else f"{low}–{edges[place]}"
 

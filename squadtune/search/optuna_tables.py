@@ -53,6 +53,10 @@ class OptunaTables:
 
     @contextmanager
     def transaction(self, *, writing: bool) -> Iterator[None]:
+        """One that is opened inside another is part of that one."""
+        if self._connection.in_transaction:
+            yield
+            return
         self._run("BEGIN IMMEDIATE" if writing else "BEGIN")
         with self._connection:
             yield

@@ -123,8 +123,9 @@ class Study(Record):
             tables.set_attribute(_SEARCH, _SPEC_KEY, spec.model_dump_json())
             tables.close()
             study = cls(draft)
-            for trial in history:
-                study.save(trial)
+            with study._tables.transaction(writing=True):  # Each commit waits for the disk.
+                for trial in history:
+                    study.save(trial)
             study.close()
         return cls(folder / STUDY_FILE)
 
