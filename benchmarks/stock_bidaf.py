@@ -78,6 +78,7 @@ def epoch_of_batches(examples, size, similar_lengths):
 
 def training_steps(model, examples, settings, device, similar_lengths=False, packs=True, half=False):
     """Trains for ever, yielding each step's number of examples."""
+    device = torch.device(device)
     optimizer = torch.optim.Adam(model.parameters(), settings.lr, weight_decay=2 * settings.l2)
     while True:
         batches = epoch_of_batches(examples, settings.batch_size, similar_lengths)

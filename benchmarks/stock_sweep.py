@@ -100,7 +100,9 @@ def main(kind, trials):
     from ray.tune.schedulers import ASHAScheduler
 
     trainable = trivial if kind == "trivial" else tune.with_parameters(demo, **demo_data())
-    fit(trainable, trials, ASHAScheduler(max_t=10, grace_period=10), at_once=2)
+    results = fit(trainable, trials, ASHAScheduler(max_t=10, grace_period=10), at_once=2)
+    if results.errors:  # Tune goes on past them, and failed trials would make this side look fast.
+        raise results.errors[0]
 
 
 if __name__ == "__main__":
