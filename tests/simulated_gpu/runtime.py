@@ -164,6 +164,7 @@ def install(card):
     torch.accelerator.current_accelerator = answering(None)
     torch.Tensor.pin_memory = lambda tensor, *args: tensor
     torch.compile = lambda function, **options: function
+    torch.inference_mode = torch.no_grad  # A tensor that wraps another cannot be sliced in that mode.
     torch.utils._foreach_utils._foreach_supported_types.append(OnGpu)
     triton.JITFunction.run = run_triton_kernel
     join_this_thread()
