@@ -1,4 +1,4 @@
-"""Whether a trial costs the driver more late in a long sweep, and what `leaderboard` and `report` then take.
+"""Whether a trial costs the driver more late in a long sweep.
 
 Usage: python benchmarks/scale.py
 It runs 1,000 of orchestration.py's trivial trials with ASHA, MLflow, a time limit and a folder as --storage.
@@ -44,19 +44,8 @@ def print_costs(folder, ends):
         )
 
 
-def print_commands(folder, trials):
-    for command in ("leaderboard", "report"):
-        began = time.time()
-        subprocess.run([sys.executable, "-m", "squadtune", command, NAME], cwd=folder, capture_output=True, check=True)
-        print(f"{command} of {trials} trials: {time.time() - began:.1f} s", flush=True)
-
-
 if __name__ == "__main__" and sys.argv[1:]:
     trivial_sweep(sys.argv[1:], default_search=True)
 elif __name__ == "__main__":
-    for count in (STRETCH, TRIALS):
-        with tempfile.TemporaryDirectory() as scratch:
-            times = sweep(scratch, count)
-            if count == TRIALS:
-                print_costs(scratch, times)
-            print_commands(scratch, count)
+    with tempfile.TemporaryDirectory() as scratch:
+        print_costs(scratch, sweep(scratch, TRIALS))
