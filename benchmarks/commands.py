@@ -1,4 +1,4 @@
-"""Times each command, and each Python call, on a small and a large input.
+"""Times commands and Python calls on a small and a large input.
 
 Usage: python benchmarks/commands.py data TRAIN    # SQuAD JSON. Small is 1,000 of its questions, and large is all.
        python benchmarks/commands.py sweep         # Sweeps of 20 and of 1,000 of orchestration.py's trivial trials.
@@ -55,7 +55,7 @@ def data_tasks(train, size):
     examples = read_examples(train)
     columns = {
         "title": examples.column("document"),
-        "context": [examples.contexts[place] for place in examples.context_of],
+        "context": examples.column("context"),
         "question": examples.column("question"),
         "answer": [references[0] if references else "" for references in examples.references],
     }

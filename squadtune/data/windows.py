@@ -28,6 +28,10 @@ class Windows:
     def __len__(self) -> int:
         return len(self.question)
 
+    def shortest_first(self) -> np.ndarray:
+        """Every window, in the order that leaves batches with the least padding."""
+        return np.argsort(self.cost, kind="stable")
+
     def training_batches(self, size: int, seed: int, epoch: int) -> list[np.ndarray]:
         """Every labelled window once, in batches of similar length, in an order set by the seed and the epoch."""
         rng = np.random.default_rng([seed, epoch])

@@ -36,8 +36,7 @@ def best_candidates(
     examples = batches.split.examples
     log_total = 0.0 if may_abstain else -math.inf  # "No answer" has odds of one against itself.
     merits: dict[tuple[int, int, int], float] = {}  # By passage, start and end. Windows overlap.
-    by_length = np.argsort(windows.cost, kind="stable")  # So that batches have little padding.
-    for rows in np.array_split(by_length, math.ceil(len(windows) / settings.batch_size)):
+    for rows in np.array_split(windows.shortest_first(), math.ceil(len(windows) / settings.batch_size)):
         batch, _ = batches.gather(rows)
         with mixed_precision(settings, batches.device):
             logits = network(batch)

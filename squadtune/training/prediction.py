@@ -92,7 +92,7 @@ def read_windows(
 ) -> Generator[None, None, np.ndarray]:
     """Yields after each batch. Returns what `decode` needs of each window [W, 6], on the host."""
     model = to_answer_with(model.eval(), batches.device, len(batches.windows))
-    order = np.argsort(batches.windows.cost, kind="stable")
+    order = batches.windows.shortest_first()
 
     def read_parts(parts: list[np.ndarray]) -> list[Tensor]:
         return [read_batch(model, batches, part, settings) for part in parts]
